@@ -1,0 +1,154 @@
+"""The rig as fixtures. Servers are shared by a session; each test gets a database of its own."""
+
+import itertools
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+from rig import Agent, Client, Cluster, Engine, Kafka, LegacyServer, Proxy, Unavailable, debian
+from rig.cluster import running_cluster
+from rig.conf import Keys
+from rig.process import Service
+from rig.zookeeper import ZooKeeper
+
+S = TypeVar("S", bound=Service)
+_SERVICES = pytest.StashKey[list[Service]]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Shows the end of each log under a test that failed."""
+    report = yield
+    if report.failed:
+        report.sections += [(str(each.log_file), each.log[-6000:]) for each in item.stash.get(_SERVICES, [])]
+    return report
+
+
+class Owner:
+    """Starts services for one test, and kills them at its end."""
+
+    def __init__(self, folder: Path, services: list[Service]) -> None:
+        self.stack = ExitStack()
+        self._folder = folder
+        self._services = services
+        self._numbers = itertools.count(1)
+
+    def folder(self, kind: str) -> Path:
+        return self._folder / f"{kind}{next(self._numbers)}"
+
+    def adopt(self, service: S, *, start: bool = True) -> S:
+        self._services.append(service)
+        self.stack.callback(service.kill)
+        if start:
+            service.start()
+        return service
+
+
+@pytest.fixture
+def owner(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Owner]:
+    owner = Owner(tmp_path, request.node.stash.setdefault(_SERVICES, []))
+    with owner.stack:
+        yield owner
+
+
+@pytest.fixture(scope="session")
+def _debian_server() -> None:
+    try:
+        debian.clickhouse_server()
+    except Unavailable as missing:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def _shared_modern(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Client]:
+    if url := os.environ.get("CLICKHOUSE_URL"):
+        yield Client.from_url(url)
+    else:
+        with Engine(tmp_path_factory.mktemp("modern")) as engine:
+            yield engine.client
+
+
+@pytest.fixture(scope="session")
+def _shared_legacy(_debian_server: None, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Client]:
+    with LegacyServer(tmp_path_factory.mktemp("legacy")) as server:
+        yield server.client
+
+
+@pytest.fixture(scope="session")
+def _shared_cluster(_debian_server: None, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    with running_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def modern(_shared_modern: Client) -> Iterator[Client]:
+    """Current ClickHouse: the one at CLICKHOUSE_URL, or else the embedded engine."""
+    with _shared_modern.scratch_database() as client:
+        yield client
+
+
+@pytest.fixture
+def legacy(_shared_legacy: Client) -> Iterator[Client]:
+    """ClickHouse 18.16."""
+    with _shared_legacy.scratch_database() as client:
+        yield client
+
+
+@pytest.fixture(params=["modern", "legacy"])
+def server(request: pytest.FixtureRequest) -> Client:
+    """Runs the test on each of the two."""
+    client: Client = request.getfixturevalue(request.param)
+    return client
+
+
+@pytest.fixture
+def cluster(_shared_cluster: Cluster) -> Cluster:
+    """A test may kill its servers."""
+    _shared_cluster.revive()
+    return _shared_cluster.with_new_database()
+
+
+@pytest.fixture
+def start_engine(owner: Owner) -> Callable[..., Engine]:
+    """Starts an embedded engine of the test's own, with the options of `Engine`."""
+    return lambda **options: owner.adopt(Engine(owner.folder("engine"), **options))
+
+
+@pytest.fixture
+def start_legacy(_debian_server: None, owner: Owner) -> Callable[..., LegacyServer]:
+    """Starts an 18.16 server of the test's own."""
+    return lambda **options: owner.adopt(LegacyServer(owner.folder("legacy"), **options))
+
+
+@pytest.fixture(params=["engine", "legacy"])
+def own_server(request: pytest.FixtureRequest) -> Engine | LegacyServer:
+    """Runs the test on a server of each kind that it may kill and start again."""
+    server: Engine | LegacyServer = request.getfixturevalue(f"start_{request.param}")()
+    return server
+
+
+@pytest.fixture
+def start_agent(owner: Owner) -> Callable[..., Agent]:
+    """Starts an agent, with the options of `Agent`. With `start=False` it is only installed."""
+
+    def start_agent(conf: Keys | str, *, start: bool = True, **options: Any) -> Agent:
+        return owner.adopt(Agent(owner.folder("agent"), conf, **options), start=start)
+
+    return start_agent
+
+
+@pytest.fixture
+def start_proxy(owner: Owner) -> Callable[[Client], Proxy]:
+    return lambda server: owner.stack.enter_context(Proxy(server))
+
+
+@pytest.fixture
+def kafka(owner: Owner) -> Kafka:
+    zookeeper = owner.adopt(ZooKeeper(owner.folder("zookeeper")))
+    return owner.adopt(Kafka(owner.folder("kafka"), zookeeper))

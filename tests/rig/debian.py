@@ -1,0 +1,53 @@
+"""Finds Debian's clickhouse-server, or unpacks it into .tools/.
+
+Unpacking needs no root, changes nothing outside the checkout and starts no service.
+"""
+
+import functools
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig.tools import Unavailable, cached, run
+
+_ADVICE = "These tests need ClickHouse 18.16: run them on Debian 12, or install Debian's clickhouse-server."
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    env: dict[str, str]
+
+
+@functools.cache
+def clickhouse_server() -> Program:
+    try:
+        return _installed() or _unpacked()
+    except (RuntimeError, Unavailable) as error:
+        raise Unavailable(f"{_ADVICE} ({str(error).strip().splitlines()[-1]})") from error
+
+
+def _installed() -> Program | None:
+    path = shutil.which("clickhouse-server") or shutil.which("/usr/sbin/clickhouse-server")
+    return Program(Path(path), {}) if path and " 18.16." in run(path, "--version") else None
+
+
+def _unpacked() -> Program:
+    root = cached("clickhouse-18.16", _unpack) / "root"
+    libraries = sorted({str(library.parent) for library in root.rglob("*.so*")})
+    return Program(root / "usr/sbin/clickhouse-server", {"LD_LIBRARY_PATH": ":".join(libraries)})
+
+
+def _unpack(folder: Path) -> None:
+    # Package lists of our own, since only root may refresh the system's.
+    state = folder / "apt"
+    (state / "lists/partial").mkdir(parents=True)
+    apt = ["apt-get", "-q", f"-oDir::State::Lists={state}/lists", f"-oDir::Cache={state}"]
+    run(*apt, "update")
+    plan = run(*apt, "--simulate", "--no-install-recommends", "install", "clickhouse-server=18.16*")
+    packages = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", plan, re.MULTILINE)
+    run(*apt, "download", *(f"{name}={version}" for name, version in packages), cwd=state)
+    for package in state.glob("*.deb"):
+        run("dpkg-deb", "--extract", package, folder / "root")
+    shutil.rmtree(state)

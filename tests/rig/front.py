@@ -1,0 +1,163 @@
+"""The program that puts ClickHouse's HTTP interface on its embedded engine, which has no listener.
+
+It decodes a request and hands it over, and never looks at rows. `rig.engine` starts it with one JSON argument.
+"""
+
+import base64
+import json
+import re
+import ssl
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import chdb
+
+from rig.client import USERS
+from rig.compression import decode_body
+from rig.errors import Refusal, http_status
+from rig.http_handler import CutShort, HttpHandler, HttpServer
+from rig.ports import LOOPBACK
+
+# The parameters of the HTTP interface itself. All others are settings.
+_INTERFACE = {"database", "decompress", "default_format", "query", "query_id", "wait_end_of_query"}
+_INTERFACE |= {"user", "password"}
+
+_QUOTED = rb"""`(?:\\.|[^`\\])*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_INSERT = re.compile(
+    rb"\s*(?P<statement>INSERT\s(?:%s|(?!\bSELECT\b)[^`\"'])*?)\s+FORMAT\s+(?P<format>\w+)[ \t]*\n?" % _QUOTED,
+    re.IGNORECASE | re.DOTALL,
+)
+_OUTPUT_FORMAT = re.compile(r"\sFORMAT\s+(\w+)[\s;]*$", re.IGNORECASE)
+
+
+def _quote(text: str, mark: str = "'") -> str:
+    return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
+
+
+class Front(HttpServer):
+    def __init__(self, options: dict[str, Any]) -> None:
+        super().__init__((LOOPBACK, options["port"]), Handler)
+        self.database_path: str = options["database_path"]
+        self.hidden: dict[str, list[str]] = options["hidden"]
+        self.discard: bool = options["discard"]
+        self._running_ids: set[str] = set()
+        self._lock = threading.Lock()
+        # The engine shuts down with its last connection.
+        self._anchor = chdb.connect(self.database_path)
+        if tls := options["tls"]:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tls["ca"])
+            context.load_cert_chain(tls["certificate"], tls["key"])
+            context.verify_mode = ssl.CERT_REQUIRED if tls["verify_client"] else ssl.CERT_NONE
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+
+    @contextmanager
+    def running(self, query_id: str) -> Iterator[None]:
+        with self._lock:
+            if query_id and query_id in self._running_ids:
+                message = f"Query with id = {query_id} is already running."
+                raise Refusal(216, f"{message} (QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING)")
+            self._running_ids.add(query_id)
+        try:
+            yield
+        finally:
+            self._running_ids.discard(query_id)
+
+    def without_hidden(self, query: str) -> str:
+        """Makes a query of system.formats or system.settings miss the hidden names."""
+        for table, names in self.hidden.items():
+            if names:
+                visible = f"SELECT * FROM system.{table} WHERE name NOT IN ({', '.join(map(_quote, names))})"
+                query = re.sub(rf"`?\bsystem`?\.`?{table}\b`?", f"({visible})", query)
+        return query
+
+
+class Handler(HttpHandler):
+    server: Front
+
+    def do_GET(self) -> None:
+        self.do_POST()
+
+    def do_POST(self) -> None:
+        try:
+            result = self._answer()
+        except RuntimeError as error:
+            found = re.search(r"Code: (\d+).*", str(error), re.DOTALL)
+            code, text = (int(found[1]), found[0]) if found else (1002, f"Code: 1002. {error}")
+            body = f"{text}\n".encode(errors="replace")
+            self.reply(http_status(code), body, [("X-ClickHouse-Exception-Code", str(code))])
+        else:
+            self.reply(200, result)
+
+    def _answer(self) -> bytes:
+        params = self.url_params()
+        try:
+            body = self.read_body()
+        except CutShort:
+            self.close_connection = True
+            raise Refusal(33, "Cannot read all data. (CANNOT_READ_ALL_DATA)") from None
+        if not body and "query" not in params:
+            return b"Ok.\n"
+        user = self._authenticate(params)
+        if self.server.discard and _is_insert(params):
+            return b""
+        body = decode_body(body, params, self.headers["Content-Encoding"])
+        with (
+            self.server.running(params.get("query_id", "")),
+            chdb.connect(self.server.database_path) as session,
+        ):
+            self._prepare(session, params, user)
+            return self._execute(session, params, body)
+
+    def _authenticate(self, params: dict[str, str]) -> str:
+        user = self.headers["X-ClickHouse-User"] or params.get("user")
+        password = self.headers["X-ClickHouse-Key"] or params.get("password", "")
+        if authorization := self.headers["Authorization"]:
+            if user or password:
+                raise Refusal(516, "Two ways of authentication were used at once. (AUTHENTICATION_FAILED)")
+            user, _, password = base64.b64decode(authorization.removeprefix("Basic ")).decode().partition(":")
+        user = user or "default"
+        if USERS.get(user) != password:
+            raise Refusal(516, f"{user}: Authentication failed. (AUTHENTICATION_FAILED)")
+        return user
+
+    def _prepare(self, session: Any, params: dict[str, str], user: str) -> None:
+        if database := params.get("database") or self.headers["X-ClickHouse-Database"]:
+            session.query(f"USE {_quote(database, '`')}")
+        settings = {name: value for name, value in params.items() if name not in _INTERFACE}
+        for name in settings.keys() & self.server.hidden["settings"]:
+            raise Refusal(115, f"Unknown setting {name}. (UNKNOWN_SETTING)")
+        if user == "reader":
+            settings["readonly"] = "2"
+        if settings:
+            session.query("SET " + ", ".join(f"{name} = {_quote(value)}" for name, value in settings.items()))
+
+    def _execute(self, session: Any, params: dict[str, str], body: bytes) -> bytes:
+        text = params.get("query", "").encode(errors="surrogateescape")
+        if not _INSERT.fullmatch(text):
+            text, body = text + b"\n" + body, b""
+        if insert := _INSERT.match(text):
+            with session.send_insert(insert["statement"].decode(), self._known(insert["format"].decode())) as rows:
+                rows.append(text[insert.end() :] + body)
+                rows.finish()
+            return b""
+        query = self.server.without_hidden(text.decode())
+        named = _OUTPUT_FORMAT.search(query)
+        output = named[1] if named else params.get("default_format", "TabSeparated")
+        return bytes(session.query(query, self._known(output)).bytes())
+
+    def _known(self, data_format: str) -> str:
+        if data_format in self.server.hidden["formats"]:
+            raise Refusal(73, f"Unknown format {data_format}. (UNKNOWN_FORMAT)")
+        return data_format
+
+
+def _is_insert(params: dict[str, str]) -> bool:
+    """Tells without decoding the body, which would cost the time that discarding is meant to save."""
+    return params.get("query_id", "").startswith("flume-") or params.get("query", "").startswith("INSERT")
+
+
+if __name__ == "__main__":
+    Front(json.loads(sys.argv[1])).serve_forever()

@@ -1,0 +1,224 @@
+"""A proxy between the sink and a server, which records requests and does harm to inserts."""
+
+import http.client
+import random
+import socket
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from email.message import Message
+from typing import Self
+
+from rig.client import Client, Response
+from rig.compression import decode_body
+from rig.faults import Cut, Fault, LoseReply, Pass, Refuse, Reply, Stall
+from rig.http_handler import HttpHandler, HttpServer
+from rig.ports import LOOPBACK, free_port
+from rig.waiting import wait_until
+
+# Headers that describe one connection, and are not passed on.
+_OWN_HEADERS = {"connection", "content-length", "expect", "host", "keep-alive", "transfer-encoding"}
+
+
+@dataclass
+class Request:
+    path: str
+    params: dict[str, str]
+    headers: Message
+    body: bytes
+    fault: Fault
+    server_status: int | None = None
+    """Set once the server itself has answered."""
+
+    @property
+    def is_insert(self) -> bool:
+        # For a wide table the statement is in the compressed body, so the id is the surer sign.
+        query_id, query = self.params.get("query_id", ""), self.params.get("query", "")
+        return query_id.startswith("flume-") or query.startswith("INSERT")
+
+    @property
+    def plain_body(self) -> bytes:
+        return decode_body(self.body, self.params, self.headers["Content-Encoding"])
+
+
+class Proxy:
+    def __init__(self, server: Client, *, record: bool = True) -> None:
+        self.server = server
+        self.port = free_port()
+        self.host = f"{LOOPBACK}:{self.port}"
+        self.requests: list[Request] = []
+        self.fault_counts: Counter[str] = Counter()
+        self._record = record
+        self._plan: deque[Fault] = deque()
+        self._unplanned: Callable[[], Fault] = Pass
+        self._lock = threading.RLock()
+        self._listener: _Listener | None = None
+        self._released = threading.Event()
+        self._finished = False
+
+    def __enter__(self) -> Self:
+        self.open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._finished = True
+        self.close()
+        self.release()
+
+    @property
+    def inserts(self) -> list[Request]:
+        return [request for request in self.requests if request.is_insert]
+
+    def sink_keys(self, table: str = "t") -> dict[str, object]:
+        """The keys that point a sink at a table of the server, through this proxy."""
+        return self.server.sink_keys(table) | {"host": self.host}
+
+    def plan(self, *faults: Fault) -> None:
+        """Gives the next inserts one fault each."""
+        self._plan.extend(faults)
+
+    def always(self, fault: Fault) -> None:
+        """Sets the fault for inserts that have none planned."""
+        self._unplanned = lambda: fault
+
+    def gamble(self, seed: int, chance: float, faults: Sequence[Fault]) -> None:
+        """Gives that share of the inserts that have no fault planned one of `faults`."""
+        dice = random.Random(seed)
+        self._unplanned = lambda: dice.choice(faults) if dice.random() < chance else Pass()
+
+    def heal(self) -> None:
+        """Ends every fault, present and planned."""
+        self._plan.clear()
+        self.always(Pass())
+        self.release()
+        self.open()
+
+    def release(self) -> None:
+        """Ends the stalls in progress."""
+        with self._lock:
+            self._released.set()
+            self._released = threading.Event()
+
+    def open(self) -> None:
+        with self._lock:
+            if not self._listener and not self._finished:
+                self._listener = _Listener(self)
+
+    def close(self) -> None:
+        """Drops every connection and refuses new ones."""
+        with self._lock:
+            if self._listener:
+                self._listener.end()
+                self._listener = None
+
+    def wait_for_inserts(self, least: int) -> list[Request]:
+        wait_until(lambda: len(self.inserts) >= least, f"{least} inserts at the proxy")
+        return self.inserts
+
+    def _admit(self, request: Request) -> threading.Event:
+        """Picks the request's fault, and returns what will end its stall."""
+        with self._lock:
+            if request.is_insert:
+                request.fault = self._plan.popleft() if self._plan else self._unplanned()
+            if request.fault != Pass():
+                self.fault_counts[type(request.fault).__name__] += 1
+            if self._record:
+                self.requests.append(request)
+            return self._released
+
+
+class _Listener(HttpServer):
+    def __init__(self, proxy: Proxy) -> None:
+        super().__init__((LOOPBACK, proxy.port), _Handler)
+        self.proxy = proxy
+        self.connections: set[socket.socket] = set()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def end(self) -> None:
+        self.shutdown()
+        self.server_close()
+        for connection in self.connections.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(HttpHandler):
+    server: _Listener
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        try:
+            super().handle()
+        finally:
+            self.server.connections.discard(self.connection)
+
+    def do_GET(self) -> None:
+        self.do_POST()
+
+    def do_POST(self) -> None:
+        request = Request(self.path, self.url_params(), self.headers, self.read_body(), Pass())
+        released = self.server.proxy._admit(request)
+        if not self._act(request, released):
+            self.close_connection = True
+
+    def _act(self, request: Request, released: threading.Event) -> bool:
+        """Returns whether the sender got an answer."""
+        response = None
+        match request.fault:
+            case Pass():
+                response = self._pass_on(request)
+            case Reply(status, body, headers, stored):
+                if stored:
+                    self._pass_on(request)
+                self.reply(status, body, headers.items())
+                return True
+            case LoseReply():
+                self._pass_on(request)
+            case Cut(at):
+                self._pass_on(request, cut=at)
+            case Stall(seconds, stored=True):
+                response = self._pass_on(request)
+                released.wait(seconds)
+            case Stall(seconds):
+                released.wait(seconds)
+                response = self._pass_on(request)
+            case Refuse(seconds):
+                self.server.proxy.close()
+                if seconds is not None:
+                    released.wait(seconds)
+                    self.server.proxy.open()
+        if response:
+            self.reply(response.status, response.body, _end_to_end(response.headers))
+        return response is not None
+
+    def _pass_on(self, request: Request, cut: int | float | None = None) -> Response | None:
+        """Returns None if the server is down or hangs up."""
+        server = self.server.proxy.server
+        headers = [
+            ("Host", server.host),
+            *_end_to_end(request.headers),
+            ("Content-Length", len(request.body)),
+        ]
+        lines = [f"{self.command} {request.path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers)]
+        head = "\r\n".join([*lines, "", ""]).encode("latin-1")
+        data = head + (request.body[:cut] if isinstance(cut, int) else request.body)
+        if isinstance(cut, float):
+            data = data[: int(len(data) * cut)]
+        with suppress(OSError, http.client.HTTPException), closing(server.connect()) as connection:
+            connection.connect()
+            # A server that refuses a request early stops reading it, but has still answered.
+            with suppress(ConnectionError):
+                connection.sock.sendall(data)
+            if cut is not None:
+                connection.sock.shutdown(socket.SHUT_WR)
+            with http.client.HTTPResponse(connection.sock) as reply:
+                reply.begin()
+                request.server_status = reply.status
+                return Response(reply.status, reply.headers, reply.read())
+        return None
+
+
+def _end_to_end(headers: Message) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in _OWN_HEADERS]
