@@ -1,0 +1,67 @@
+# Given a JDK, Maven, Rust and Python, these targets fetch all else that they need into .tools/.
+
+PYTHON ?= python3
+# Arguments for pytest, the benchmark or the chaos test, as in: make bench ARGS="--scale 0.1 batch-size"
+ARGS ?=
+
+VENV := .tools/venv
+VENV_READY := $(VENV)/.ready
+MVN := mvn --batch-mode --no-transfer-progress
+RUN := PYTHONPATH=tests $(VENV)/bin/python
+
+.PHONY: help build demo test lint format bench chaos clean prerequisites
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' Makefile
+
+build: prerequisites ## Put the jar, the library and the command line in dist/
+	$(MVN) --quiet package -DskipTests
+
+demo: build $(VENV_READY) ## Ship sample logs through a real Flume agent into ClickHouse
+	@$(RUN) tests/demo.py
+
+test: $(VENV_READY) ## Run every test
+	$(MVN) package
+	cargo test --workspace
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: $(VENV_READY) ## Check style and types in all three languages
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(MVN) --quiet spotless:check
+	$(RUN) -c 'import rig.jars, bench.contestants; rig.jars.rig_classes(); bench.contestants.classes()'
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+format: $(VENV_READY) ## Format all three languages
+	cargo fmt --all
+	$(MVN) --quiet spotless:apply
+	$(VENV)/bin/ruff check --fix-only
+	$(VENV)/bin/ruff format
+
+bench: build $(VENV_READY) ## Measure speed, CPU and memory (ARGS=--help for the options)
+	@$(RUN) -m bench $(ARGS)
+
+chaos: build $(VENV_READY) ## Check that faults lose and double nothing (ARGS=--help for the options)
+	@$(RUN) -m chaos $(ARGS)
+
+clean: ## Remove all that was built or fetched
+	rm -rf dist target java-shim/target .tools
+
+$(VENV_READY): tests/requirements.txt | prerequisites
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+prerequisites:
+	@status=0; \
+	need() { what=$$1; shift; "$$@" >/dev/null 2>&1 || { echo "Missing: $$what" >&2; status=1; }; }; \
+	need "a JDK, 17 or later (Debian: default-jdk-headless)" javac --release 17 --version; \
+	need "Maven (Debian: maven)" mvn --version; \
+	need "Rust (https://rustup.rs)" cargo --version; \
+	need "a C compiler (Debian: build-essential)" cc --version; \
+	need "Python 3.11 or later with venv (Debian: python3-venv; or set PYTHON)" \
+		$(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; \
+	exit $$status
