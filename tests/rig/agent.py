@@ -39,6 +39,7 @@ class Agent(Service):
     java: str = "java"
     jvm_options: Sequence[str] = QUICK_START
     classpath: Sequence[str | Path] = ()
+    """Goes ahead of Flume's own jars."""
     env: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -36,7 +36,7 @@ def install(home: Path, version: str, layout: Layout, *, kafka: bool) -> None:
 
 def classpath(home: Path, extra: Iterable[str | Path]) -> str:
     plugins = (f"{folder}/*" for folder in home.glob("plugins.d/*/lib"))
-    return ":".join(map(str, [home / "conf", home / "lib/*", *extra, *plugins]))
+    return ":".join(map(str, [home / "conf", *extra, home / "lib/*", *plugins]))
 
 
 def library_path(home: Path) -> str:

@@ -145,7 +145,8 @@ class Handler(HttpHandler):
             return b""
         query = self.server.without_hidden(text.decode())
         named = _OUTPUT_FORMAT.search(query)
-        output = named[1] if named else params.get("default_format", "TabSeparated")
+        asked = self.headers["X-ClickHouse-Format"] or params.get("default_format", "TabSeparated")
+        output = named[1] if named else asked
         return bytes(session.query(query, self._known(output)).bytes())
 
     def _known(self, data_format: str) -> str:

@@ -49,6 +49,7 @@ class Proxy:
         self.port = free_port()
         self.host = f"{LOOPBACK}:{self.port}"
         self.requests: list[Request] = []
+        self.insert_count = 0
         self.fault_counts: Counter[str] = Counter()
         self._record = record
         self._plan: deque[Fault] = deque()
@@ -121,6 +122,7 @@ class Proxy:
         """Picks the request's fault, and returns what will end its stall."""
         with self._lock:
             if request.is_insert:
+                self.insert_count += 1
                 request.fault = self._plan.popleft() if self._plan else self._unplanned()
             if request.fault != Pass():
                 self.fault_counts[type(request.fault).__name__] += 1
