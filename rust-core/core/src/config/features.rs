@@ -1,0 +1,148 @@
+//! The keys of features that are off unless asked for: shards, upserts, and creating or widening tables.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::connection::{Address, addresses};
+use super::reader::Reader;
+use crate::shard::hash::Function;
+
+#[derive(Clone)]
+pub struct Sharding {
+    /// Replaces the table's key: a function, if any, over columns.
+    pub key: Option<(Option<Function>, Vec<String>)>,
+    /// For a table without a key: a random shard for each batch instead of the next one.
+    pub random: bool,
+    /// HTTP addresses by shard number.
+    pub hosts: BTreeMap<u32, Vec<Address>>,
+}
+
+impl Sharding {
+    pub(super) fn read(keys: &mut Reader, first: Option<&Address>) -> Option<Self> {
+        let enabled = keys.flag("writeLocalTable");
+        let function = keys.choice("shardingFunction", &Function::NAMES);
+        let columns = keys.list("shardingColumns");
+        let strategy = keys.choice("shardingStrategy", &[("round_robin", false), ("random", true)]);
+        let mut hosts = BTreeMap::new();
+        for (shard, list) in keys.family("shardHosts.") {
+            let found = addresses(&list, first.is_some_and(|host| host.secure), first.map(|host| host.port));
+            match (shard.parse(), found) {
+                (Ok(number), Ok((replicas, _))) => drop(hosts.insert(number, replicas)),
+                (_, found) => {
+                    keys.fail(&format!("shardHosts.{shard}"), found.err().unwrap_or("must end in a shard's number"))
+                }
+            }
+        }
+        let count = columns.as_ref().map_or(0, Vec::len);
+        if function.is_some() && count == 0 || function.is_none() && count > 1 {
+            keys.fail("shardingFunction", "and `shardingColumns` go together, unless the key is one integer column");
+        }
+        if !enabled && (count > 0 || strategy.is_some() || !hosts.is_empty()) {
+            keys.fail("writeLocalTable", "must be true for the sharding keys to have an effect");
+        }
+        enabled.then(|| Sharding {
+            key: columns.map(|columns| (function, columns)),
+            random: strategy == Some(true),
+            hosts,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ChangeFormat {
+    Debezium,
+    Canal,
+    Maxwell,
+}
+
+#[derive(Clone)]
+pub struct Upsert {
+    pub unique_keys: Option<Vec<String>>,
+    pub change_format: Option<ChangeFormat>,
+    /// A field that grows with each change of a key.
+    pub version_field: Option<String>,
+    /// The field of a plain row that says it is deleted.
+    pub delete_field: Option<String>,
+}
+
+impl Upsert {
+    pub(super) fn read(keys: &mut Reader) -> Option<Self> {
+        let enabled = keys.choice("writeMode", &[("insert", false), ("upsert", true)]) == Some(true);
+        let formats =
+            [("debezium", ChangeFormat::Debezium), ("canal", ChangeFormat::Canal), ("maxwell", ChangeFormat::Maxwell)];
+        let upsert = Upsert {
+            unique_keys: keys.list("uniqueKeys"),
+            change_format: keys.choice("changeFormat", &formats),
+            version_field: keys.text("versionField"),
+            delete_field: keys.text("deleteField"),
+        };
+        let fields = upsert.version_field.is_some() || upsert.delete_field.is_some();
+        if !enabled && (upsert.unique_keys.is_some() || upsert.change_format.is_some() || fields) {
+            keys.fail("writeMode", "must be upsert for uniqueKeys, changeFormat, versionField and deleteField");
+        }
+        enabled.then_some(upsert)
+    }
+}
+
+/// The parts of a CREATE TABLE. They are SQL that the operator wrote; nothing from an event is among them.
+#[derive(Clone)]
+pub struct CreateTable {
+    pub columns: Option<String>,
+    pub like: Option<String>,
+    pub engine: Option<String>,
+    /// Keyword and expression, in the order that ClickHouse wants.
+    pub clauses: Vec<(&'static str, String)>,
+    pub settings: Option<String>,
+    pub cluster: Option<String>,
+    pub timeout: Duration,
+}
+
+impl CreateTable {
+    pub(super) fn read(keys: &mut Reader) -> Option<Self> {
+        const CLAUSES: [(&str, &str); 5] = [
+            ("partitionBy", "PARTITION BY"),
+            ("orderBy", "ORDER BY"),
+            ("uniqueKey", "UNIQUE KEY"),
+            ("sampleBy", "SAMPLE BY"),
+            ("ttl", "TTL"),
+        ];
+        let asked = !keys.names_under("createTable.").is_empty();
+        let mut part = |name: &str| keys.text(&format!("createTable.{name}"));
+        let create = CreateTable {
+            columns: part("columns"),
+            like: part("like"),
+            engine: part("engine"),
+            clauses: CLAUSES.iter().filter_map(|(key, keyword)| Some((*keyword, part(key)?))).collect(),
+            settings: part("settings"),
+            cluster: part("cluster"),
+            timeout: keys.millis("createTable.timeout", 20_000, 1000),
+        };
+        if asked && create.columns.is_some() == create.like.is_some() {
+            keys.fail("createTable.columns", "or `createTable.like` is needed, but not both");
+        }
+        asked.then_some(create)
+    }
+}
+
+#[derive(Clone)]
+pub struct AddColumns {
+    pub pattern: Regex,
+    /// No column is added to a table that has this many.
+    pub limit: usize,
+    pub cluster: Option<String>,
+}
+
+impl AddColumns {
+    pub(super) fn read(keys: &mut Reader) -> Option<Self> {
+        let asked = !keys.names_under("addColumns.").is_empty();
+        let pattern = keys.name_pattern("addColumns.pattern");
+        let limit = keys.number("addColumns.limit", 200, 1..=10_000);
+        let cluster = keys.text("addColumns.cluster");
+        if asked && pattern.is_none() {
+            keys.fail("addColumns.pattern", "is needed to say which fields may become columns");
+        }
+        Some(AddColumns { pattern: pattern?, limit, cluster })
+    }
+}

@@ -1,0 +1,149 @@
+//! A sink's keys, checked and typed. Nothing here touches the network or the disk.
+
+mod connection;
+mod features;
+mod input;
+mod reader;
+mod target;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use connection::{Address, Connection};
+pub use features::{AddColumns, ChangeFormat, CreateTable, Sharding, Upsert};
+pub use input::{ColumnRule, Format, Input, Multiline, Source};
+use reader::Reader;
+pub use target::{Piece, Target, Template};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WireFormat {
+    RowBinary,
+    Native,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Compression {
+    Lz4,
+    Zstd,
+    Gzip,
+    None,
+}
+
+/// Not `Debug`, because it holds the password.
+#[derive(Clone)]
+pub struct Config {
+    /// The sink's name in its agent.
+    pub name: String,
+    pub connection: Connection,
+    pub target: Target,
+    pub input: Input,
+    pub batch_size: usize,
+    pub batch_bytes: usize,
+    pub flush_interval: Duration,
+    workers: usize,
+    pub wire_format: WireFormat,
+    pub compression: Compression,
+    pub settings: BTreeMap<String, String>,
+    pub retries: usize,
+    pub state_dir: PathBuf,
+    pub max_rejected_bytes: u64,
+    pub drop_oldest_rejected: bool,
+    pub sharding: Option<Sharding>,
+    pub upsert: Option<Upsert>,
+    pub create_table: Option<CreateTable>,
+    pub add_columns: Option<AddColumns>,
+    /// Set by the host: whether values from events may reach the log.
+    pub log_raw_data: bool,
+    /// Set by the host: the most takes that its channel allows in one transaction.
+    pub channel_limit: Option<usize>,
+}
+
+/// URL parameters that would undo the delivery rules or put a password in a URL.
+const RESERVED_SETTINGS: [&str; 8] =
+    ["query", "query_id", "user", "password", "database", "compress", "decompress", "insert_deduplication_token"];
+
+impl Config {
+    /// `home` is where the default `stateDir` goes.
+    pub fn new(name: &str, home: &Path, pairs: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
+        let mut keys = Reader::new(pairs);
+        let config = Self::read(name, home, &mut keys);
+        keys.finish().map(|()| config)
+    }
+
+    /// Every key, with `<name>` where the user fills in a name.
+    pub fn keys() -> Vec<String> {
+        let mut keys = Reader::new([]);
+        Self::read("", Path::new(""), &mut keys);
+        keys.asked
+    }
+
+    fn read(name: &str, home: &Path, keys: &mut Reader) -> Self {
+        let connection = Connection::read(keys);
+        let target = Target::read(keys, connection.database.clone());
+        let folder = |name: &str| name.replace(['/', '\0'], "_");
+        let default_dir = home.join(".flume/clickhouse").join(folder(&target.to_string())).join(folder(name));
+        let wire_formats = [("RowBinary", WireFormat::RowBinary), ("Native", WireFormat::Native)];
+        let compressions = [
+            ("lz4", Compression::Lz4),
+            ("zstd", Compression::Zstd),
+            ("gzip", Compression::Gzip),
+            ("none", Compression::None),
+        ];
+        let config = Config {
+            name: name.to_owned(),
+            input: Input::read(keys),
+            batch_size: keys.number("batchSize", 10_000, 1..=10_000_000),
+            batch_bytes: keys.number("batchBytes", 32 << 20, 1..=1 << 30),
+            flush_interval: keys.millis("flushInterval", 1000, 0),
+            workers: keys.number("workers", 1, 1..=64),
+            wire_format: keys.choice("wireFormat", &wire_formats).unwrap_or(WireFormat::RowBinary),
+            compression: keys.choice("compression", &compressions).unwrap_or(Compression::Lz4),
+            settings: keys.family("settings."),
+            retries: keys.number("retries", 3, 0..=1000),
+            state_dir: keys.text("stateDir").map_or(default_dir, PathBuf::from),
+            max_rejected_bytes: keys.number("maxRejectedBytes", 1 << 30, 1..=1 << 50) as u64,
+            drop_oldest_rejected: keys.choice("whenRejectedFull", &[("hold", false), ("drop_oldest", true)])
+                == Some(true),
+            sharding: Sharding::read(keys, connection.hosts.first()),
+            upsert: Upsert::read(keys),
+            create_table: CreateTable::read(keys),
+            add_columns: AddColumns::read(keys),
+            log_raw_data: false,
+            channel_limit: None,
+            connection,
+            target,
+        };
+        if let Some(name) = config.settings.keys().find(|name| RESERVED_SETTINGS.contains(&name.as_str())) {
+            keys.fail(&format!("settings.{name}"), "is set by the sink itself");
+        }
+        if config.upsert.as_ref().is_some_and(|upsert| upsert.change_format.is_some())
+            && config.input.format != Format::Json
+        {
+            keys.fail("changeFormat", "needs `format = json`");
+        }
+        let by_field = config
+            .target
+            .table
+            .pieces
+            .iter()
+            .chain(&config.target.database.pieces)
+            .any(|p| matches!(p, Piece::Field(_)));
+        if by_field && config.input.format.is_positional() && config.input.columns.is_none() {
+            keys.fail("columns", "is needed to find the field that names the table");
+        }
+        config
+    }
+
+    /// Batches in flight, and why there are fewer than asked for, if so.
+    pub fn workers(&self) -> (usize, Option<&'static str>) {
+        let ordered = if self.input.multiline.is_some() {
+            Some("a multi-line record can span two batches")
+        } else if self.upsert.as_ref().is_some_and(|upsert| upsert.version_field.is_none()) {
+            Some("without `versionField`, the order of arrival settles which change is the last")
+        } else {
+            None
+        };
+        ordered.filter(|_| self.workers > 1).map_or((self.workers, None), |reason| (1, Some(reason)))
+    }
+}

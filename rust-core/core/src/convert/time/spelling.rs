@@ -1,0 +1,126 @@
+//! The ways of writing a time that need no setting.
+
+use std::sync::LazyLock;
+
+use super::pattern::{fraction, zone};
+use super::{EpochUnit, NANOS, Parts, Pattern, Reading, Zone, epoch};
+use crate::convert::Why;
+use crate::convert::number::{Digits, plain_digits};
+use crate::parse::scan::{digits, eat};
+
+/// What log writers and people use besides ISO 8601. None puts day and month as two numbers before the year.
+static SPELLINGS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+    const CLOCK: &str = "H:mm[:ss[.S][,S]][ a][ ][z]";
+    let patterns = [
+        "d/MMM/yyyy[:][ ]{clock}",
+        "[EEE[,] ]MMM d H:mm:ss[.S][ z][ yyyy]",
+        "[EEE[,] ]d MMM[,] yyyy[[,] {clock}]",
+        "[EEE[,] ]MMM d[,] yyyy[[,] {clock}]",
+        "d-MMM-yyyy[ {clock}]",
+        "d/MMM/yyyy",
+        "yyyy-MMM-d[ {clock}]",
+        "yyyyMMdd['T'][ ][-]HHmmss[.S][,S][z]",
+        "yyyyMMdd[-][ ]{clock}",
+        "yyyy年M月d日[[ ]{clock}]",
+        "yyyy年M月d日[ ]H时m分s秒",
+        "yyyy-M-d h:mm[:ss[.S]][ ]a[ z]",
+        "yyyy/M/d h:mm[:ss[.S]][ ]a[ z]",
+    ];
+    patterns.iter().map(|pattern| Pattern::new(&pattern.replace("{clock}", CLOCK)).unwrap()).collect()
+});
+
+static COMPACT: LazyLock<Pattern> = LazyLock::new(|| Pattern::new("yyyyMMdd[HHmmss[SSS][.S]]").unwrap());
+
+#[inline]
+pub(super) fn read<'a>(text: &'a [u8], last: &mut usize) -> Result<Reading<'a>, Why> {
+    match iso(text) {
+        Some(parts) => parts.reading(),
+        None => read_other(text, last),
+    }
+}
+
+#[inline(never)]
+fn read_other<'a>(text: &'a [u8], last: &mut usize) -> Result<Reading<'a>, Why> {
+    if let Some(digits) = Digits::parse(text) {
+        return number(text, &digits);
+    }
+    let text = text.strip_prefix(b"[").and_then(|text| text.strip_suffix(b"]")).unwrap_or(text);
+    let candidates = [*last].into_iter().chain(0..SPELLINGS.len());
+    if let Some((index, parts)) = candidates.into_iter().find_map(|index| Some((index, SPELLINGS[index].read(text)?))) {
+        *last = index;
+        return parts.reading();
+    }
+    let mut rest = text;
+    let mut part =
+        || digits(&mut rest, 1, 2).is_some() && rest.split_off_first().is_some_and(|mark| b"/.-".contains(mark));
+    if part() && part() {
+        return Err("could have the day or the month first; give the column a pattern");
+    }
+    iso(text).ok_or("is not a time in a known spelling; give the column a pattern")?.reading()
+}
+
+/// The number of digits before the point tells the unit.
+fn number<'a>(text: &'a [u8], digits: &Digits) -> Result<Reading<'a>, Why> {
+    const WHY: Why =
+        "has the wrong number of digits for an epoch or a yyyyMMdd date; give the column a unit or a pattern";
+    let whole = plain_digits(text).or_else(|| digits.scaled(0)?.0.try_into().ok()).ok_or(WHY)?;
+    let scale = match whole.checked_ilog10().map(|log| log + 1) {
+        None if digits.scaled(9).is_some_and(|(size, _)| size == 0) && text.len() != 8 && text.len() != 14 => 0,
+        Some(9 | 10) => 0,
+        Some(13) => 3,
+        Some(16) => 6,
+        Some(19) => 9,
+        _ => return COMPACT.read(text).ok_or(WHY)?.reading(),
+    };
+    epoch(digits, EpochUnit::Scale(scale))
+}
+
+/// `2024-07-15T10:15:30.25+02:00`, also with slashes, dots or a space, and with any tail left off.
+#[inline(always)]
+fn iso(mut text: &[u8]) -> Option<Parts<'_>> {
+    let rest = &mut text;
+    let mut parts = Parts { year: Some(digits(rest, 4, 4)?), ..Parts::EMPTY };
+    let mark = *rest.split_off_first().filter(|mark| matches!(mark, b'-' | b'/' | b'.'))?;
+    parts.month = digits(rest, 1, 2)?;
+    eat(rest, mark).then_some(())?;
+    parts.day = digits(rest, 1, 2)?;
+    if rest.is_empty() {
+        return Some(parts);
+    }
+    rest.split_off_first().filter(|mark| matches!(mark, b'T' | b' ' | b't' | b'_' | b'\t'))?;
+    *rest = rest.trim_ascii_start();
+    parts.hour = digits(rest, 1, 2)?;
+    eat(rest, b':').then_some(())?;
+    parts.minute = digits(rest, 2, 2)?;
+    if eat(rest, b':') {
+        parts.second = digits(rest, 2, 2)?;
+        if eat(rest, b'.') || eat(rest, b',') {
+            parts.nanos = fraction(rest)?;
+        }
+    }
+    parts.zone = match *rest {
+        [] => Zone::Local,
+        [b'Z'] => Zone::Offset(0),
+        _ => {
+            *rest = rest.trim_ascii_start();
+            zone(rest).filter(|_| rest.is_empty())?
+        }
+    };
+    Some(parts)
+}
+
+/// `[-]H:mm[:ss[.fraction]]`, in nanoseconds.
+pub(super) fn clock(mut text: &[u8]) -> Option<i64> {
+    let rest = &mut text;
+    let sign = if eat(rest, b'-') { -1 } else { 1 };
+    let sixtieth = |rest: &mut &[u8]| digits(rest, 2, 2).filter(|part| *part < 60);
+    let mut seconds = digits(rest, 1, 4).filter(|_| eat(rest, b':'))? * 3600 + sixtieth(rest)? * 60;
+    let mut nanos = 0;
+    if eat(rest, b':') {
+        seconds += sixtieth(rest)?;
+        if eat(rest, b'.') || eat(rest, b',') {
+            nanos = fraction(rest)?;
+        }
+    }
+    rest.is_empty().then_some(sign * (i64::from(seconds) * NANOS + i64::from(nanos)))
+}

@@ -1,0 +1,170 @@
+//! One transaction's events, with packs unfolded.
+
+use std::ops::Range;
+
+use super::{Event, PackId, SAME_HEADERS, pack, take_sized, take_u32};
+
+#[derive(Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+    /// How much of `bytes` has entries.
+    indexed: usize,
+    entries: Vec<Entry>,
+    packs: Vec<(PackId, Range<usize>)>,
+    unreadable: Vec<(usize, &'static str)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Span(u32, u32);
+
+#[derive(Clone, Copy)]
+struct Entry {
+    body: Span,
+    headers: Span,
+    pack_headers: Span,
+}
+
+impl Batch {
+    /// The most that a batch can hold.
+    pub const MAX_BYTES: usize = u32::MAX as usize;
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.indexed = 0;
+        self.entries.clear();
+        self.packs.clear();
+        self.unreadable.clear();
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn event(&self, index: usize) -> Event<'_> {
+        view(&self.bytes, self.entries[index])
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
+        self.entries.iter().map(|&entry| view(&self.bytes, entry))
+    }
+
+    /// Each pack with the events that it held, in order.
+    pub fn packs(&self) -> &[(PackId, Range<usize>)] {
+        &self.packs
+    }
+
+    /// Events that are packs which cannot be opened, in order.
+    pub fn unreadable(&self) -> &[(usize, &'static str)] {
+        &self.unreadable
+    }
+
+    /// Adds one event.
+    pub fn push<'a>(&mut self, body: &[u8], headers: impl IntoIterator<Item = (&'a [u8], &'a [u8])>) {
+        let start = self.bytes.len();
+        self.bytes.extend([0; 4]);
+        for (name, value) in headers {
+            put_sized(&mut self.bytes, name);
+            put_sized(&mut self.bytes, value);
+        }
+        let length = (self.bytes.len() - start - 4) as u32;
+        self.bytes[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        put_sized(&mut self.bytes, body);
+        self.index().expect("the batch is larger than 4 GiB");
+    }
+
+    /// Gives the whole batch one identity, as if it had come in a pack.
+    pub fn identify(&mut self, id: PackId) {
+        self.packs = vec![(id, 0..self.len())];
+    }
+
+    /// Makes room for more bytes of frames, which may end anywhere. [`Batch::index`] follows the last of them.
+    pub fn extend(&mut self, length: usize) -> &mut [u8] {
+        let start = self.bytes.len();
+        self.bytes.resize(start + length, 0);
+        &mut self.bytes[start..]
+    }
+
+    /// Finds the events in the frames added since the last call.
+    pub fn index(&mut self) -> Result<(), &'static str> {
+        let all = &self.bytes[..];
+        if all.len() > Self::MAX_BYTES {
+            return Err("the batch is larger than 4 GiB");
+        }
+        let mut frames = Frames::new(all, &all[self.indexed..], Span::default());
+        for entry in frames.by_ref() {
+            let first = self.entries.len();
+            let unfolded = pack::open(&view(all, entry)).map(|pack| {
+                let pack = pack?;
+                let mut inner = Frames::new(all, pack.frames, entry.headers);
+                self.entries.extend(inner.by_ref());
+                let whole = inner.rest.is_empty() && self.entries.len() - first == pack.count;
+                if whole { Ok(pack.id) } else { Err(pack::DAMAGED) }
+            });
+            match unfolded {
+                None => self.entries.push(entry),
+                Some(Ok(id)) => self.packs.push((id, first..self.entries.len())),
+                Some(Err(reason)) => {
+                    self.entries.truncate(first);
+                    self.entries.push(entry);
+                    self.unreadable.push((first, reason));
+                }
+            }
+        }
+        self.indexed = all.len();
+        if frames.rest.is_empty() { Ok(()) } else { Err("the batch ends inside an event") }
+    }
+}
+
+#[inline]
+fn view(all: &[u8], entry: Entry) -> Event<'_> {
+    let slice = |span: Span| &all[span.0 as usize..span.1 as usize];
+    Event { body: slice(entry.body), headers: slice(entry.headers), pack_headers: slice(entry.pack_headers) }
+}
+
+fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.extend((bytes.len() as u32).to_le_bytes());
+    out.extend_from_slice(bytes);
+}
+
+/// Walks frames that lie somewhere in `all`. It stops, with `rest` not empty, at one that is cut short.
+struct Frames<'a> {
+    all: &'a [u8],
+    rest: &'a [u8],
+    headers: Span,
+    pack_headers: Span,
+}
+
+impl<'a> Frames<'a> {
+    fn new(all: &'a [u8], rest: &'a [u8], pack_headers: Span) -> Self {
+        Frames { all, rest, headers: Span::default(), pack_headers }
+    }
+
+    fn span(&self, part: &[u8]) -> Span {
+        let start = part.as_ptr().addr() - self.all.as_ptr().addr();
+        Span(start as u32, (start + part.len()) as u32)
+    }
+}
+
+impl Iterator for Frames<'_> {
+    type Item = Entry;
+
+    fn next(&mut self) -> Option<Entry> {
+        let mut rest = self.rest;
+        let length = take_u32(&mut rest)?;
+        if length != SAME_HEADERS {
+            self.headers = self.span(rest.split_off(..length as usize)?);
+        }
+        let body = self.span(take_sized(&mut rest)?);
+        self.rest = rest;
+        Some(Entry { body, headers: self.headers, pack_headers: self.pack_headers })
+    }
+}

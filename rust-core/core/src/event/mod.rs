@@ -1,0 +1,71 @@
+//! Events as the host hands them over: a body and headers, many in one buffer.
+//!
+//! A frame is a block of headers and then the body, each led by its length as a little-endian `u32`. The block holds
+//! names and values in turn, led the same way. In place of its length, [`SAME_HEADERS`] repeats the previous block.
+
+mod batch;
+mod pack;
+
+pub use batch::Batch;
+pub use pack::PackId;
+
+const SAME_HEADERS: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub body: &'a [u8],
+    headers: &'a [u8],
+    /// The headers of the pack that the event came in. Interceptors after the packing one add theirs there.
+    pack_headers: &'a [u8],
+}
+
+impl<'a> Event<'a> {
+    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
+        self.headers().find(|(other, _)| *other == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        let own = self.headers;
+        let is_new = move |name: &[u8]| name != pack::HEADER.as_bytes() && pairs(own).all(|(other, _)| other != name);
+        pairs(own).chain(pairs(self.pack_headers).filter(move |(name, _)| is_new(name)))
+    }
+}
+
+fn pairs(mut block: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    std::iter::from_fn(move || Some((take_sized(&mut block)?, take_sized(&mut block)?)))
+}
+
+fn take_u32(bytes: &mut &[u8]) -> Option<u32> {
+    let (number, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    Some(u32::from_le_bytes(*number))
+}
+
+fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_u32(bytes)? as usize;
+    bytes.split_off(..length)
+}
+
+/// Why an event is set aside.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rejection(Box<(Option<String>, String)>);
+
+impl Rejection {
+    #[cold]
+    pub fn new(reason: impl Into<String>) -> Self {
+        Rejection(Box::new((None, reason.into())))
+    }
+
+    #[cold]
+    pub fn of_column(column: &str, reason: impl Into<String>) -> Self {
+        Rejection(Box::new((Some(column.to_owned()), reason.into())))
+    }
+
+    pub fn column(&self) -> Option<&str> {
+        self.0.0.as_deref()
+    }
+
+    pub fn reason(&self) -> &str {
+        &self.0.1
+    }
+}

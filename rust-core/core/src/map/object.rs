@@ -1,0 +1,152 @@
+//! Maps JSON objects: keys to columns, nested objects to dotted columns, arrays of objects to Nested columns.
+
+use super::Rows;
+use super::fields::ROOT;
+use super::row::RowMapper;
+use crate::event::{Event, Rejection};
+use crate::parse::json::{self, Reader, SyntaxError};
+use crate::parse::{Kind, Value};
+
+pub(super) enum Failed {
+    Syntax(SyntaxError),
+    Rejected(Rejection),
+}
+
+impl From<SyntaxError> for Failed {
+    fn from(error: SyntaxError) -> Self {
+        Failed::Syntax(error)
+    }
+}
+
+impl From<Rejection> for Failed {
+    fn from(rejection: Rejection) -> Self {
+        Failed::Rejected(rejection)
+    }
+}
+
+impl Failed {
+    pub fn in_text(self, text: &[u8]) -> Rejection {
+        match self {
+            Failed::Syntax(error) => error.in_text(text),
+            Failed::Rejected(rejection) => rejection,
+        }
+    }
+}
+
+impl RowMapper {
+    /// A row for each object in `text`, which holds objects and arrays of objects.
+    #[inline]
+    pub fn json(&mut self, text: &[u8], event: &Event, rows: &mut impl Rows) -> Result<(), Rejection> {
+        self.records(&mut Reader::new(text, self.max_depth), event, rows).map_err(|failed| failed.in_text(text))
+    }
+
+    #[inline(always)]
+    fn records(&mut self, reader: &mut Reader, event: &Event, rows: &mut impl Rows) -> Result<(), Failed> {
+        while let Some(first) = reader.peek() {
+            let listed = first == b'[';
+            let mut more = !listed || reader.open(b']')?;
+            while more {
+                if reader.peek() != Some(b'{') {
+                    return Err(reader.error("expected an object").into());
+                }
+                self.object(reader, ROOT, false, rows)?;
+                self.end(event, rows)?;
+                more = listed && reader.more(b']')?;
+            }
+            // A line of a file that holds one array.
+            reader.eat(b',');
+        }
+        Ok(())
+    }
+
+    /// `kept` says that a column takes the whole object, so that nothing in it is unknown.
+    pub fn object(
+        &mut self,
+        outer: &mut Reader,
+        parent: usize,
+        kept: bool,
+        rows: &mut impl Rows,
+    ) -> Result<(), Failed> {
+        // A copy of its own lets the reader live in registers.
+        let mut reader = outer.clone();
+        let mut index = parent;
+        let mut more = reader.open(b'}')?;
+        while more {
+            reader.peek();
+            let guess = self.fields.predicted(parent, index);
+            index = match self.fields.list[guess].json_key_in(reader.rest()) {
+                Some(length) => {
+                    reader.advance(length);
+                    guess
+                }
+                None => self.look_up(parent, index, reader.key()?)?,
+            };
+            let value = reader.value()?;
+            if self.fields.list[index].has_children {
+                self.nested(index, value, kept, rows)?;
+            } else if !self.known_field(index, value, rows) && !kept {
+                self.unknown_field(index, value)?;
+            }
+            more = reader.more(b'}')?;
+        }
+        *outer = reader;
+        Ok(())
+    }
+
+    #[inline]
+    fn look_up(&mut self, parent: usize, previous: usize, key: Value) -> Result<usize, Rejection> {
+        let mut scratch = Vec::new();
+        let name = key.plain(&mut scratch).map_err(|why| Rejection::new(format!("a key {why}")))?;
+        Ok(self.fields.look_up(parent, previous, name))
+    }
+
+    #[inline(never)]
+    fn nested(&mut self, index: usize, value: Value, kept: bool, rows: &mut impl Rows) -> Result<(), Failed> {
+        let kept = self.known_field(index, value, rows) || kept;
+        if value.is_object() {
+            self.object(&mut Reader::new(value.bytes, self.max_depth), index, kept, rows)
+        } else if value.is_list() && json::items(value).all(|item| item.is_object()) {
+            self.transpose(index, value, kept, rows)
+        } else if kept || value.kind == Kind::Null {
+            Ok(())
+        } else {
+            Ok(self.unknown_field(index, value)?)
+        }
+    }
+
+    /// Reads `[{"a":1},{"a":2}]` as `{"a":[1,2]}`.
+    fn transpose(&mut self, parent: usize, list: Value, kept: bool, rows: &mut impl Rows) -> Result<(), Failed> {
+        let mut arrays: Vec<(usize, usize, Vec<u8>)> = Vec::new();
+        let mut length = 0;
+        for item in json::items(list) {
+            let mut index = parent;
+            for (key, value) in json::members(item) {
+                index = self.look_up(parent, index, key)?;
+                if self.fields.list[index].columns.is_empty() {
+                    if !kept {
+                        self.unknown_field(index, value)?;
+                    }
+                    continue;
+                }
+                let at = arrays.iter().position(|array| array.0 == index).unwrap_or_else(|| {
+                    arrays.push((index, 0, b"[".to_vec()));
+                    arrays.len() - 1
+                });
+                let (_, count, array) = &mut arrays[at];
+                if *count > length {
+                    return Err(Rejection::new("an object in an array has the same key twice").into());
+                }
+                array.extend(b"null,".repeat(length - *count).iter().chain(value.bytes).chain(b","));
+                *count = length + 1;
+            }
+            length += 1;
+        }
+        for (index, count, mut array) in arrays {
+            array.extend(b"null,".repeat(length - count));
+            array.pop();
+            array.push(b']');
+            self.known_field(index, Value::new(Kind::Json, &array), rows);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,35 @@
+//! Reads `name=value name="quoted value" flag`.
+
+use super::scan::find_either;
+use super::{Escape, Kind, Value, json};
+
+/// Takes the next pair. A word without `=` has no value.
+pub fn next_pair<'a>(text: &mut &'a [u8]) -> Option<Result<(&'a [u8], Option<Value<'a>>), &'static str>> {
+    *text = text.trim_ascii_start();
+    if text.is_empty() {
+        return None;
+    }
+    let end = text.iter().position(|&byte| byte == b'=' || byte.is_ascii_whitespace()).unwrap_or(text.len());
+    let (name, rest) = text.split_at(end);
+    let (value, rest) = match rest {
+        [b'=', b'"', quoted @ ..] => {
+            let Some((length, escaped)) = json::quoted_length(quoted, b'"') else {
+                return Some(Err("the event ends inside a quoted logfmt value"));
+            };
+            let rest = &quoted[length + 1..];
+            if rest.first().is_some_and(|byte| !byte.is_ascii_whitespace()) {
+                return Some(Err("text follows the closing quote of a logfmt value"));
+            }
+            let escape = if escaped { Escape::Json } else { Escape::None };
+            (Some(Value { bytes: &quoted[..length], kind: Kind::Text, escape }), rest)
+        }
+        [b'=', bare @ ..] => {
+            let word = &bare[..find_either(bare, b' ', b'\t').unwrap_or(bare.len())];
+            let value = word.iter().position(|&byte| byte == b'\n').map_or(word, |end| word[..end].trim_ascii_end());
+            (Some(Value::text(value)), &bare[value.len()..])
+        }
+        _ => (None, rest),
+    };
+    *text = rest;
+    Some(Ok((name, value)))
+}

@@ -1,0 +1,137 @@
+//! Byte searches and small readers that several parsers share.
+
+use wide::u8x16;
+
+/// A bit for each of the 16 bytes that is one of the needles.
+#[inline(always)]
+fn matches<const N: usize>(chunk: &[u8; 16], needles: [u8; N]) -> u32 {
+    let chunk = u8x16::from_array(*chunk);
+    needles.iter().fold(u8x16::splat(0), |found, &needle| found | chunk.simd_eq(u8x16::splat(needle))).to_bitmask()
+}
+
+/// The first of two bytes. Most log fields end within a few vectors, which are tested in line; `memchr` takes longer
+/// ones, with the widest instructions that the processor has.
+#[inline(always)]
+pub fn find_either(bytes: &[u8], first: u8, second: u8) -> Option<usize> {
+    let mut at = 0;
+    while at < 64 {
+        let Some(chunk) = bytes[at..].first_chunk() else {
+            return bytes[at..].iter().position(|&byte| byte == first || byte == second).map(|found| at + found);
+        };
+        let found = matches(chunk, [first, second]);
+        if found != 0 {
+            return Some(at + found.trailing_zeros() as usize);
+        }
+        at += 16;
+    }
+    memchr::memchr2(first, second, &bytes[at..]).map(|found| at + found)
+}
+
+/// The places of all needles, in order, from one pass.
+pub struct Marks<'a, const N: usize> {
+    bytes: &'a [u8],
+    needles: [u8; N],
+    /// Where the next 64 bytes start.
+    end: usize,
+    found: u64,
+}
+
+impl<'a, const N: usize> Marks<'a, N> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8], needles: [u8; N]) -> Self {
+        Marks { bytes, needles, end: 0, found: 0 }
+    }
+
+    #[inline(always)]
+    fn mask(&self, block: &[u8; 64]) -> u64 {
+        let chunks = block.as_chunks::<16>().0.iter().enumerate();
+        chunks.fold(0, |all, (index, chunk)| all | u64::from(matches(chunk, self.needles)) << (16 * index))
+    }
+}
+
+impl<const N: usize> Iterator for Marks<'_, N> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.found == 0 {
+            let rest = self.bytes.get(self.end..).filter(|rest| !rest.is_empty())?;
+            self.found = match (rest.first_chunk(), self.bytes.last_chunk()) {
+                (Some(block), _) => self.mask(block),
+                (None, Some(last)) => self.mask(last) >> (64 - rest.len()),
+                (None, None) => {
+                    let mut padded = [0; 64];
+                    padded[..rest.len()].copy_from_slice(rest);
+                    self.mask(&padded) & ((1 << rest.len()) - 1)
+                }
+            };
+            self.end += 64;
+        }
+        let at = self.end - 64 + self.found.trailing_zeros() as usize;
+        self.found &= self.found - 1;
+        Some(at)
+    }
+}
+
+#[inline]
+pub fn eat(text: &mut &[u8], byte: u8) -> bool {
+    let found = text.first() == Some(&byte);
+    *text = &text[usize::from(found)..];
+    found
+}
+
+/// Takes at least `least` and at most `most` digits, of which there may be up to nine.
+#[inline]
+pub fn digits(text: &mut &[u8], least: usize, most: usize) -> Option<i32> {
+    let (mut number, mut count) = (0, 0);
+    while count < most
+        && let Some(digit @ b'0'..=b'9') = text.get(count)
+    {
+        number = number * 10 + i32::from(digit - b'0');
+        count += 1;
+    }
+    (count >= least).then(|| {
+        *text = &text[count..];
+        number
+    })
+}
+
+/// Takes `+8`, `+08`, `+0800`, `+08:00` or `+08:00:00`, and gives the seconds.
+pub fn utc_offset(text: &mut &[u8]) -> Option<i32> {
+    let (sign, mut rest) = match text.split_first()? {
+        (b'+', rest) => (1, rest),
+        (b'-', rest) => (-1, rest),
+        _ => return None,
+    };
+    let mut seconds = digits(&mut rest, 1, 2).filter(|hours| *hours <= 18)? * 3600;
+    for unit in [60, 1] {
+        if eat(&mut rest, b':') || unit == 60 && rest.first().is_some_and(u8::is_ascii_digit) {
+            seconds += digits(&mut rest, 2, 2).filter(|part| *part < 60)? * unit;
+        }
+    }
+    *text = rest;
+    Some(sign * seconds)
+}
+
+/// The value of each hex digit, and 0xff for every other byte.
+pub const HEX: [u8; 256] = {
+    let mut table = [0xff; 256];
+    let mut digit = 0;
+    while digit < 16 {
+        table[b"0123456789abcdef"[digit] as usize] = digit as u8;
+        table[b"0123456789ABCDEF"[digit] as usize] = digit as u8;
+        digit += 1;
+    }
+    table
+};
+
+/// Takes exactly `count` hex digits.
+#[inline]
+pub fn hex(text: &mut &[u8], count: usize) -> Option<u32> {
+    let (digits, rest) = text.split_at_checked(count)?;
+    let next =
+        |number: u32, byte: &u8| Some(HEX[*byte as usize]).filter(|d| *d < 16).map(|d| number << 4 | u32::from(d));
+    let number = digits.iter().try_fold(0, next)?;
+    *text = rest;
+    Some(number)
+}
