@@ -7,14 +7,20 @@
 
 pub mod config;
 pub mod convert;
+pub mod deliver;
+pub mod encode;
 pub mod event;
 pub mod map;
+pub mod metrics;
 pub mod parse;
 pub mod schema;
+pub mod server;
 pub mod shard;
+pub mod state;
 pub mod support;
 
 pub use config::Config;
+pub use deliver::{Outcome, Receipt, Role, Sink, Worker};
 
 /// The version that the jar must share with the library.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

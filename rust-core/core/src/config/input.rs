@@ -67,6 +67,13 @@ pub struct Multiline {
     pub timeout: Duration,
 }
 
+impl Multiline {
+    /// Every line starts a record, and none is held back.
+    pub fn joining_nothing() -> Self {
+        Multiline { start: Regex::new("").unwrap(), header: String::new(), timeout: Duration::ZERO }
+    }
+}
+
 /// What the `column.<name>.*` keys say about one column.
 #[derive(Clone, Default)]
 pub struct ColumnRule {
@@ -86,6 +93,12 @@ pub enum Source {
     Body,
     AllHeaders,
     UnknownFields,
+}
+
+impl Default for Input {
+    fn default() -> Self {
+        Input::read(&mut Reader::new([]))
+    }
 }
 
 impl Input {

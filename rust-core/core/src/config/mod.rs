@@ -122,13 +122,7 @@ impl Config {
         {
             keys.fail("changeFormat", "needs `format = json`");
         }
-        let by_field = config
-            .target
-            .table
-            .pieces
-            .iter()
-            .chain(&config.target.database.pieces)
-            .any(|p| matches!(p, Piece::Field(_)));
+        let by_field = !config.target.fields().is_empty();
         if by_field && config.input.format.is_positional() && config.input.columns.is_none() {
             keys.fail("columns", "is needed to find the field that names the table");
         }

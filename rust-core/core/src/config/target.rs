@@ -44,6 +44,12 @@ impl Target {
         }
     }
 
+    /// The paths of the fields that name the table.
+    pub fn fields(&self) -> Vec<String> {
+        let pieces = self.database.pieces.iter().chain(&self.table.pieces);
+        pieces.filter_map(|piece| if let Piece::Field(path) = piece { Some(path.clone()) } else { None }).collect()
+    }
+
     /// The one table, unless events choose.
     pub fn fixed(&self) -> Option<TableName> {
         Some(TableName { database: self.database.fixed()?.to_owned(), table: self.table.fixed()?.to_owned() })

@@ -13,7 +13,7 @@ use time::TimeReader;
 
 use crate::config::{ColumnRule, Format, Input};
 use crate::parse::{Escape, Kind, Value};
-use crate::schema::{Schema, Type};
+use crate::schema::{Schema, Type, sql};
 use crate::support::excerpt;
 
 /// What is wrong with a value, worded to follow it: `"300" is out of range`.
@@ -174,6 +174,28 @@ pub fn write_default(ty: &Type, out: &mut Vec<u8>) {
         Type::Json(_) => write_string(b"{}", out),
         other => out.resize(out.len() + other.width().unwrap_or(1), 0),
     }
+}
+
+/// The value of a DEFAULT expression that is a plain string or number.
+pub fn constant(ty: &Type, expression: &str) -> Option<Vec<u8>> {
+    let mut cell = if ty.takes_null() { vec![0] } else { Vec::new() };
+    let is_number = number::Digits::parse(expression.as_bytes()).is_some();
+    match ty.base() {
+        Type::String if expression.starts_with('\'') && sql::first_token(expression).1.is_empty() => {
+            let text = Value {
+                bytes: &expression.as_bytes()[1..expression.len() - 1],
+                kind: Kind::Text,
+                escape: Escape::ClickHouse,
+            };
+            write_string(text.plain(&mut Vec::new()).ok()?, &mut cell);
+        }
+        Type::Int { bytes, signed } if expression.parse::<i64>().is_ok() => {
+            number::write_integer(expression.as_bytes(), *bytes, *signed, &mut cell).ok()?;
+        }
+        Type::Float64 if is_number => cell.extend(number::float::<f64>(expression.as_bytes()).ok()?.to_le_bytes()),
+        _ => return None,
+    }
+    Some(cell)
 }
 
 #[inline(always)]

@@ -48,6 +48,10 @@ impl Batch {
         self.bytes.len()
     }
 
+    pub fn frames(&self) -> &[u8] {
+        &self.bytes
+    }
+
     #[inline]
     pub fn event(&self, index: usize) -> Event<'_> {
         view(&self.bytes, self.entries[index])

@@ -6,8 +6,11 @@
 mod batch;
 mod pack;
 
+use std::sync::LazyLock;
+
 pub use batch::Batch;
 pub use pack::PackId;
+use regex::Regex;
 
 const SAME_HEADERS: u32 = u32::MAX;
 
@@ -67,5 +70,19 @@ impl Rejection {
 
     pub fn reason(&self) -> &str {
         &self.0.1
+    }
+
+    /// Whether the event is not in its format at all, so that no table could take it.
+    pub fn is_malformed(&self) -> bool {
+        self.column().is_none() && self.reason().starts_with("the event is not ")
+    }
+
+    /// The reason without what it quotes from the event, and without numbers that differ from event to event.
+    pub fn cause(&self) -> String {
+        static PARTICULARS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"…?|( at byte \d+)"#).unwrap());
+        PARTICULARS
+            .replace_all(self.reason(), |found: &regex::Captures| if found.get(1).is_some() { "" } else { "…" })
+            .into_owned()
     }
 }

@@ -43,7 +43,10 @@ pub fn check(reading: &Reading, schema: &Schema) -> Result<(), String> {
     }
     let sources: Vec<_> = (0..schema.columns.len()).map(|index| source(reading, schema, index)).collect();
     let same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
-    let is_taken = |name: &str| sources.iter().any(|source| matches!(source, Source::Field(path) if same(path, name)));
+    let is_taken = |name: &str| {
+        let routes = reading.routing_fields.iter().any(|path| same(path, name));
+        routes || sources.iter().any(|source| matches!(source, Source::Field(path) if same(path, name)))
+    };
     let order = field_order(input, schema);
     if let Some(name) = order.iter().find(|name| !is_skip_marker(name) && !is_taken(name))
         && !sources.contains(&Source::UnknownFields)

@@ -21,6 +21,8 @@ use crate::parse::{self, Kind, Value, logfmt, xml};
 use crate::schema::Schema;
 use crate::support::excerpt;
 
+pub const NO_MATCH: &str = "no field of the event matches a column";
+
 /// Which of two values for one column counts. Two of one rank must agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
@@ -46,11 +48,17 @@ pub trait Rows {
 pub struct Reading {
     pub input: Input,
     pub upsert: Option<Upsert>,
+    /// Fields that name the table, and so need no column.
+    pub routing_fields: Vec<String>,
 }
 
 impl Reading {
     pub fn of(config: &Config) -> Arc<Self> {
-        Arc::new(Reading { input: config.input.clone(), upsert: config.upsert.clone() })
+        Arc::new(Reading {
+            input: config.input.clone(),
+            upsert: config.upsert.clone(),
+            routing_fields: config.target.fields(),
+        })
     }
 }
 
@@ -90,6 +98,10 @@ impl Mapper {
             (Format::Raw, _) => Syntax::Raw(order.first().map(|name| row.fields.pinned(name, false))),
             _ => Syntax::Positional(Positional::new(input, &order, earlier, &mut row.fields)),
         };
+        for path in &reading.routing_fields {
+            row.fields.pinned(path, true);
+            row.fields.pinned(path.split('.').next().unwrap_or(path), true);
+        }
         Mapper { reading, syntax, row }
     }
 

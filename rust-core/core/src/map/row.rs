@@ -118,7 +118,7 @@ impl RowMapper {
     #[inline]
     pub fn end(&mut self, event: &Event, rows: &mut impl Rows) -> Result<(), Rejection> {
         if !self.matched && self.fields.wants_any() {
-            return Err(Rejection::new("no field of the event matches a column"));
+            return Err(Rejection::new(super::NO_MATCH));
         }
         if !self.extras.is_empty() {
             self.put_extras(event, rows);

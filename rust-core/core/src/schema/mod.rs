@@ -87,7 +87,7 @@ pub struct Schema {
 }
 
 /// Indexes into [`Schema::columns`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct UpsertColumns {
     pub keys: Vec<usize>,
     pub version: Option<usize>,
@@ -98,6 +98,11 @@ impl Schema {
     /// A schema that stands for no server's table.
     pub fn of(columns: Vec<Column>) -> Self {
         Schema { columns, computed: Vec::new(), server_zone: TimeZone::UTC, wide_dates: false, upsert: None }
+    }
+
+    /// Given the same columns, whether events turn into the same rows.
+    pub fn is_read_like(&self, other: &Schema) -> bool {
+        (&self.server_zone, self.wide_dates, &self.upsert) == (&other.server_zone, other.wide_dates, &other.upsert)
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

@@ -1,1 +1,149 @@
+//! Sends each row to the shard that the Distributed engine would choose.
+
+mod cluster;
 pub mod hash;
+pub mod key;
+mod proof;
+
+use std::sync::{Arc, Mutex};
+
+pub use cluster::Shard;
+use key::{Formula, Key};
+
+use crate::config::Address;
+use crate::convert::write_default;
+use crate::encode::Encoded;
+use crate::schema::{Schema, TableName};
+use crate::server::{Distributed, Failure, Host, Servers, Table};
+use crate::support::lock;
+
+/// How the rows of one Distributed table spread.
+pub struct Sharder {
+    pub shards: Vec<Shard>,
+    pub local: TableName,
+    cluster: String,
+    /// The hosts that are known to be the shard that they are taken for.
+    confirmed: Mutex<Vec<Address>>,
+    schema: Arc<Schema>,
+    rule: Rule,
+}
+
+enum Rule {
+    Formula(Formula),
+    RandomRows,
+    /// A whole batch goes to one shard.
+    Batches {
+        random: bool,
+    },
+}
+
+/// Why the sink cannot place the rows itself.
+pub type Obstacle = String;
+
+impl Sharder {
+    /// Places rows as the table does, to learn which shard an insert through it would reach.
+    pub fn like_table(servers: &Servers, host: &Host, table: &Table) -> Result<Result<Self, Obstacle>, Failure> {
+        match &table.distributed {
+            Some(distributed) => Self::new(servers, host, table, distributed, distributed.key.clone()),
+            None => Ok(Err(format!("its engine is {}, not Distributed", table.description.engine))),
+        }
+    }
+
+    /// Places rows for `writeLocalTable`, if that stores the same as the Distributed table would.
+    pub fn direct(servers: &Servers, host: &Host, table: &Table) -> Result<Result<Self, Obstacle>, Failure> {
+        let Some(distributed) = &table.distributed else { return Self::like_table(servers, host, table) };
+        let config = servers.config().sharding.as_ref();
+        let result = match Self::new(servers, host, table, distributed, Key::in_force(config, &distributed.key))? {
+            Ok(sharder) => cluster::verify(servers, table, distributed, &sharder.shards)?.map(|()| sharder),
+            obstacle => obstacle,
+        };
+        match result {
+            // The Distributed table would place the rows by its own key, which is not what was asked for.
+            Err(obstacle) if config.is_some_and(|config| config.key.is_some()) => {
+                Err(Failure::set_up(format!("cannot shard {} by `shardingColumns`: {obstacle}", table.name)))
+            }
+            result => Ok(result),
+        }
+    }
+
+    fn new(
+        servers: &Servers,
+        host: &Host,
+        table: &Table,
+        distributed: &Distributed,
+        key: Key,
+    ) -> Result<Result<Self, Obstacle>, Failure> {
+        let rule = match key {
+            Key::None => {
+                Rule::Batches { random: servers.config().sharding.as_ref().is_some_and(|config| config.random) }
+            }
+            Key::Random => Rule::RandomRows,
+            Key::Other(expression) => return Ok(Err(format!("the sink cannot work out the key {expression}"))),
+            Key::Columns(function, names) => match Formula::new(function, &names, &table.schema) {
+                Ok(formula) if proof::agrees(host, &formula, &table.schema)? => Rule::Formula(formula),
+                Ok(_) => return Ok(Err("this server hashes the key differently from the sink".into())),
+                Err(obstacle) => return Ok(Err(obstacle)),
+            },
+        };
+        let shards = cluster::shards(servers.config(), host, &distributed.cluster)?;
+        if shards.iter().all(|shard| shard.weight == 0) {
+            return Ok(Err(format!(
+                "system.clusters shows no cluster {:?}; has the user a grant on it?",
+                distributed.cluster
+            )));
+        }
+        let (local, cluster) = (distributed.local.clone(), distributed.cluster.clone());
+        Ok(Ok(Sharder { shards, local, cluster, confirmed: Mutex::default(), schema: table.schema.clone(), rule }))
+    }
+
+    /// A replica of the shard that answers, with its local table.
+    pub fn reach(&self, servers: &Servers, shard: &Shard) -> Result<(Arc<Host>, Arc<Table>), Failure> {
+        servers.on_any(&shard.replicas, |host| {
+            if !lock(&self.confirmed).contains(&host.address) {
+                shard.confirm(host, &self.cluster)?;
+                lock(&self.confirmed).push(host.address.clone());
+            }
+            Ok((host.clone(), host.required_table(&self.local)?))
+        })
+    }
+
+    /// Whether a row always goes to the same shard.
+    pub fn is_steady(&self) -> bool {
+        matches!(self.rule, Rule::Formula(_)) || self.shards.len() == 1
+    }
+
+    /// The rows of each shard, and last those whose key is a DEFAULT that only the server knows.
+    /// `turn` counts the batches.
+    pub fn split(&self, encoded: &Encoded, rows: &[u32], turn: u64) -> Vec<Vec<u32>> {
+        let total: u64 = self.shards.iter().map(|shard| shard.weight).sum();
+        let shard_of = |key: u64| {
+            let mut ends = self.shards.iter().scan(0, |end, shard| {
+                *end += shard.weight;
+                Some(*end)
+            });
+            ends.position(|end| key % total < end).unwrap_or(0)
+        };
+        let mut parts = vec![Vec::new(); self.shards.len() + 1];
+        match &self.rule {
+            Rule::Batches { random } => parts[shard_of(if *random { fastrand::u64(..) } else { turn })] = rows.to_vec(),
+            Rule::RandomRows => rows.iter().for_each(|&row| parts[shard_of(fastrand::u64(..))].push(row)),
+            Rule::Formula(formula) => {
+                let mut zeros = vec![Vec::new(); self.schema.columns.len()];
+                for &column in formula.columns.iter().filter(|&&column| !self.schema.columns[column].has_default()) {
+                    write_default(&self.schema.columns[column].ty, &mut zeros[column]);
+                }
+                for &row in rows {
+                    let cell = |column: usize| {
+                        Some(encoded.columns[column].get(row as usize))
+                            .filter(|cell| !cell.is_empty())
+                            .unwrap_or(&zeros[column])
+                    };
+                    let known = formula.columns.iter().all(|&column| !cell(column).is_empty());
+                    parts[if known { shard_of(formula.value(&self.schema, cell)) } else { self.shards.len() }]
+                        .push(row);
+                }
+            }
+        }
+        parts
+    }
+}

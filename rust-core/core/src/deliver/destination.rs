@@ -1,0 +1,87 @@
+//! Finds out where a table's rows go, and says so in the log.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use log::Level;
+
+use super::Sink;
+use crate::schema::TableName;
+use crate::server::{Failure, Guarantee, Host, Table};
+use crate::shard::{Obstacle, Sharder};
+use crate::support::lock;
+
+type Placement = Result<Arc<Sharder>, Obstacle>;
+
+/// Each with the reading of the table that it was made from.
+#[derive(Default)]
+pub(super) struct Sharders(Mutex<HashMap<TableName, (Arc<Table>, Placement)>>);
+
+pub struct Destination {
+    pub host: Arc<Host>,
+    pub table: Arc<Table>,
+    /// With `writeLocalTable`: how rows go straight to the shards, or why they cannot.
+    pub placement: Option<Placement>,
+}
+
+impl Destination {
+    pub fn sharder(&self) -> Option<&Sharder> {
+        self.placement.as_ref()?.as_deref().ok()
+    }
+}
+
+impl Sink {
+    pub(super) fn destination(&self, host: Arc<Host>, table: Arc<Table>) -> Result<Destination, Failure> {
+        if self.config.sharding.is_none() {
+            return Ok(Destination { host, table, placement: None });
+        }
+        let known = lock(&self.sharders.0)
+            .get(&table.name)
+            .filter(|known| Arc::ptr_eq(&known.0, &table))
+            .map(|known| known.1.clone());
+        let placement =
+            known.map_or_else(|| Sharder::direct(&self.servers, &host, &table).map(|made| made.map(Arc::new)), Ok)?;
+        if let Err(obstacle) = &placement {
+            self.reporter
+                .once(Level::Warn, format!("writing through {}, not to its shards, because {obstacle}", table.name));
+        }
+        let mut sharders = lock(&self.sharders.0);
+        if sharders.len() > 4096 {
+            sharders.clear();
+        }
+        sharders.insert(table.name.clone(), (table.clone(), placement.clone()));
+        Ok(Destination { host, table, placement: Some(placement) })
+    }
+
+    /// The table of a sink that has only one, on the first host that has it.
+    pub fn locate(&self, name: &TableName) -> Result<Destination, Failure> {
+        self.servers
+            .on_any(&self.config.connection.hosts, |host| self.destination(host.clone(), host.required_table(name)?))
+    }
+
+    /// With `writeLocalTable`, that of the first shard that answers.
+    pub fn guarantee(&self, destination: &Destination) -> Guarantee {
+        let local = destination
+            .sharder()
+            .and_then(|sharder| sharder.shards.iter().find_map(|shard| sharder.reach(&self.servers, shard).ok()));
+        local.as_ref().map_or(&destination.table, |(_, table)| table).guarantee.clone()
+    }
+
+    /// One line for each table, and another if any of it changes.
+    pub(super) fn announce(&self, destination: &Destination) -> Result<(), Failure> {
+        let Destination { host, table, .. } = destination;
+        let batch = self.config.batch_size.min(self.config.channel_limit.unwrap_or(usize::MAX));
+        let limit = if batch < self.config.batch_size { " (the channel's transactionCapacity)" } else { "" };
+        let shards = destination
+            .sharder()
+            .map_or(String::new(), |sharder| format!(", straight to {} shards", sharder.shards.len()));
+        let (name, engine, version) = (&table.name, &table.description.engine, &host.facts()?.version);
+        let place = format!("{name} ({engine}{shards}) on {} (ClickHouse {version})", host.address);
+        let line = format!(
+            "writing to {place} in batches of {batch}{limit}; the guarantee is {}",
+            self.guarantee(destination)
+        );
+        self.reporter.once(Level::Info, line);
+        Ok(())
+    }
+}

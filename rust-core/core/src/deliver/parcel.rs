@@ -1,0 +1,188 @@
+//! One insert on its way: sending it, sending it again, and keeping the journal in step.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Sink;
+use crate::encode::RowId;
+use crate::event::PackId;
+use crate::schema::sql;
+use crate::server::{Failure, Host, Insert, Verdict};
+use crate::state::journal::Cover;
+
+pub(super) struct Parcel {
+    pub insert: Insert,
+    pub rows: Vec<RowId>,
+    /// The same rows, by pack.
+    pub cover: Cover,
+    /// An attempt may have stored some of it.
+    pub in_doubt: bool,
+    /// It goes through a Distributed table, and may be stored on one shard and refused on another.
+    pub spans_shards: bool,
+    attempts: usize,
+    is_journalled: bool,
+}
+
+pub(super) enum Fate {
+    Stored,
+    /// Sending the same bytes again is of no use.
+    Refused(Failure),
+    Failed(Failure),
+}
+
+impl Parcel {
+    pub fn new(insert: Insert, rows: Vec<RowId>, packs: &[(PackId, Range<usize>)]) -> Self {
+        let (mut cover, mut rest) = (Cover::new(), &rows[..]);
+        for (pack, events) in packs {
+            rest = &rest[rest.partition_point(|row| (row.event as usize) < events.start)..];
+            let inside = &rest[..rest.partition_point(|row| (row.event as usize) < events.end)];
+            let numbers =
+                inside.iter().map(|row| u64::from(row.ordinal) << 32 | u64::from(row.event - events.start as u32));
+            cover.extend((!inside.is_empty()).then(|| (*pack, numbers.collect())));
+        }
+        Parcel { insert, rows, cover, in_doubt: false, spans_shards: false, attempts: 0, is_journalled: false }
+    }
+
+    /// One that the journal has from before a crash.
+    pub fn recovered(insert: Insert, cover: Cover) -> Self {
+        Parcel { insert, rows: Vec::new(), cover, in_doubt: true, spans_shards: true, attempts: 1, is_journalled: true }
+    }
+
+    pub fn send(&mut self, sink: &Sink) -> Fate {
+        let host = self.choose_host(sink);
+        let failure = match self.prepare(sink, &host).and_then(|()| self.post(sink, &host)) {
+            Ok(()) => return self.stored(sink),
+            Err(failure) => failure,
+        };
+        let is_partial = self.spans_shards && failure.is_from_shard();
+        self.in_doubt |= is_partial || matches!(failure.verdict, Verdict::Unknown | Verdict::View);
+        match failure.verdict {
+            Verdict::View if is_partial => Fate::Refused(failure),
+            Verdict::View if self.attempts <= sink.config.retries && self.doubles_nothing_in_views(&host, &failure) => {
+                Fate::Failed(failure)
+            }
+            Verdict::View => {
+                let (rows, view) = (self.insert.rows, failure.view().unwrap_or("a view"));
+                let line = format!(
+                    "{} has {rows} rows that {} missed: {}",
+                    self.insert.table,
+                    view.escape_debug(),
+                    failure.summary
+                );
+                sink.reporter.at_intervals("view", &line);
+                sink.metrics().record_error(&line);
+                sink.metrics().view_missed_rows.add(rows);
+                sink.metrics().rows.add(rows);
+                self.stored(sink)
+            }
+            Verdict::Rows | Verdict::Partitions => Fate::Refused(failure),
+            Verdict::StaleSchema => {
+                sink.servers.expire_tables();
+                Fate::Refused(failure)
+            }
+            _ => Fate::Failed(sink.servers.blame(&host, &self.insert.pool, failure)),
+        }
+    }
+
+    /// It will not be sent again.
+    pub fn discard(self, sink: &Sink) {
+        // The journal has taken note even if its file has not, and the next write brings the file up to date.
+        _ = sink.note_in_journal(|journal| journal.dropped(&self.insert.token));
+    }
+
+    /// Gives up on learning whether it was stored.
+    pub fn write_off(self, sink: &Sink, why: &str) {
+        sink.metrics().possible_duplicates.add(1);
+        sink.reporter.at_intervals(
+            "duplicate",
+            &format!("up to {} rows may be in {} twice: {why}", self.insert.rows, self.insert.table),
+        );
+        self.discard(sink);
+    }
+
+    fn stored(&mut self, sink: &Sink) -> Fate {
+        if !self.cover.is_empty() {
+            // As in `discard`. The batch is not committed before the file is up to date.
+            _ = sink.note_in_journal(|journal| journal.stored(&self.insert.token, std::mem::take(&mut self.cover)));
+        }
+        Fate::Stored
+    }
+
+    /// An insert in doubt leaves its host only for one that has the same table, or if no host could tell anyway.
+    fn choose_host(&self, sink: &Sink) -> Arc<Host> {
+        let (insert, own) = (&self.insert, sink.servers.host(&self.insert.host));
+        if !self.in_doubt || !own.is_resting() {
+            return own;
+        }
+        let suits = |host: &Arc<Host>| match host.table(&insert.table) {
+            Ok(Some(table)) if insert.identity.is_some() && table.description.identity == insert.identity => {
+                table.guarantee.deduplicates() || !insert.deduplicates
+            }
+            Ok(table) => table.is_some() && !insert.deduplicates && insert.shard.is_none() && self.attempts > 1,
+            Err(failure) => {
+                sink.servers.blame(host, &[], failure);
+                false
+            }
+        };
+        insert
+            .pool
+            .iter()
+            .map(|address| sink.servers.host(address))
+            .filter(|host| !host.is_resting())
+            .find(suits)
+            .unwrap_or(own)
+    }
+
+    fn prepare(&mut self, sink: &Sink, host: &Host) -> Result<(), Failure> {
+        self.attempts += 1;
+        if self.insert.deduplicates && !self.cover.is_empty() && !self.is_journalled {
+            sink.note_in_journal(|journal| journal.sent(&self.insert, self.cover.clone()))?;
+            self.is_journalled = true;
+        }
+        if self.in_doubt && self.insert.spreads_at_random {
+            self.insert.token = Insert::new_token();
+        }
+        if self.in_doubt && self.spans_shards && !self.insert.deduplicates {
+            wait_for_shards(host, &self.insert).map_err(|failure| Failure::new(Verdict::Retry, failure.summary))?;
+        }
+        Ok(())
+    }
+
+    fn post(&self, sink: &Sink, host: &Host) -> Result<(), Failure> {
+        let result = host.send(&self.insert);
+        let may_have_stored =
+            result.as_ref().err().is_none_or(|failure| matches!(failure.verdict, Verdict::Unknown | Verdict::View));
+        if self.in_doubt && !self.insert.deduplicates && may_have_stored {
+            sink.metrics().possible_duplicates.add(1);
+            let line = format!(
+                "sent {} rows again that {} may already have, and it does not deduplicate",
+                self.insert.rows, self.insert.table
+            );
+            sink.reporter.at_intervals("duplicate", &line);
+        }
+        result
+    }
+
+    /// True if the table drops the resend, and its only view is the one that got nothing.
+    fn doubles_nothing_in_views(&self, host: &Host, failure: &Failure) -> bool {
+        let reaches_views =
+            host.facts().is_ok_and(|facts| facts.is_on("deduplicate_blocks_in_dependent_materialized_views"));
+        let views = host
+            .table(&self.insert.table)
+            .ok()
+            .flatten()
+            .map(|table| table.description.views.clone())
+            .unwrap_or_default();
+        self.insert.deduplicates && reaches_views && matches!(&views[..], [only] if failure.view() == Some(only))
+    }
+}
+
+/// While one shard is down, each resend would only give the others their rows once more.
+fn wait_for_shards(host: &Host, insert: &Insert) -> Result<(), Failure> {
+    let table = host.table(&insert.table)?;
+    let Some(distributed) = table.as_ref().and_then(|table| table.distributed.as_ref()) else { return Ok(()) };
+    match host.query(&format!("SELECT count() FROM cluster({}, 'system', 'one')", sql::literal(&distributed.cluster))) {
+        Err(failure @ Failure { code: None | Some(32 | 209 | 210 | 279 | 519), .. }) => Err(failure),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,39 @@
+//! Ways to cut up rows that the server will not take together.
+
+use crate::encode::Encoded;
+use crate::schema::sql;
+use crate::server::Table;
+
+/// Parts that keep each event's rows together, in order. One part means that there is only one event.
+///
+/// The event that the server `blames` goes alone, to be sure of it. With `halve`, so many are bad that what follows
+/// it is cut in two, which keeps the total work near linear.
+pub(super) fn around_bad_row(encoded: &Encoded, rows: &[u32], blames: Option<usize>, halve: bool) -> Vec<Vec<u32>> {
+    let event = |row: &u32| encoded.ids[*row as usize].event;
+    let events: Vec<_> = rows.chunk_by(|a, b| event(a) == event(b)).collect();
+    let suspect =
+        blames.and_then(|row| rows.get(row)).map(|row| events.partition_point(|rows| event(&rows[0]) < event(row)));
+    let mut cuts = match suspect {
+        Some(at) if halve => vec![0, at, at + 1, (at + 1).midpoint(events.len())],
+        Some(at) => vec![0, at, at + 1],
+        None => vec![0, events.len() / 2],
+    };
+    cuts.push(events.len());
+    cuts.dedup();
+    cuts.windows(2).map(|cut| events[cut[0]..cut[1]].concat()).collect()
+}
+
+/// Two halves that share few partitions: rows are sorted by the columns of the partition key.
+pub(super) fn by_partition(encoded: &Encoded, rows: &[u32], table: &Table) -> Vec<Vec<u32>> {
+    let local = table.distributed.as_ref().and_then(|distributed| distributed.local_description.as_ref());
+    let names = sql::names(&local.unwrap_or(&table.description).partition_key);
+    let columns: Vec<_> = names.iter().filter_map(|name| encoded.schema.position(name)).collect();
+    // Backwards, so that little-endian times sort by their size.
+    let key = |row: u32| columns.iter().flat_map(move |&column| encoded.columns[column].get(row as usize).iter().rev());
+    let mut first = rows.to_vec();
+    first.sort_by(|&a, &b| key(a).cmp(key(b)));
+    let mut second = first.split_off(rows.len() / 2);
+    first.sort_unstable();
+    second.sort_unstable();
+    [first, second].into_iter().filter(|half| !half.is_empty()).collect()
+}

@@ -1,0 +1,40 @@
+//! RowBinary and its forms with a header.
+
+use super::Encoded;
+use super::layout::{Format, Layout};
+use crate::convert::{write_string, write_varint};
+
+/// A copy of this fixed size needs no call, and covers most cells.
+const SHORT: usize = 32;
+
+pub(super) fn write(layout: &Layout, encoded: &Encoded, out: &mut Vec<u8>) {
+    if layout.format != Format::Bare {
+        write_varint(layout.columns.len(), out);
+        layout.declarations(encoded).for_each(|column| write_string(column.name.as_bytes(), out));
+        layout.declarations(encoded).for_each(|column| write_string(column.type_name.as_bytes(), out));
+    }
+    let marked = layout.format == Format::TypedWithDefaults;
+    let columns = layout.columns.iter().map(|sent| {
+        let cells = &encoded.columns[sent.index];
+        (&cells.bytes[..], &cells.offsets[..], &sent.filler[..])
+    });
+    let columns: Vec<_> = columns.collect();
+    for &row in &layout.rows {
+        for &(bytes, offsets, filler) in &columns {
+            let span = offsets.get(row as usize..row as usize + 2);
+            let (start, end) = span.map_or((0, 0), |span| (span[0] as usize, span[1] as usize));
+            if marked {
+                out.push(u8::from(start == end && filler.is_empty()));
+            }
+            match bytes[start..].first_chunk::<SHORT>() {
+                _ if start == end => out.extend_from_slice(filler),
+                Some(chunk) if end - start <= SHORT => {
+                    let length = out.len() + end - start;
+                    out.extend_from_slice(chunk);
+                    out.truncate(length);
+                }
+                _ => out.extend_from_slice(&bytes[start..end]),
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! What one sink has done, for Flume's monitoring.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::support::lock;
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, amount: usize) {
+        self.0.fetch_add(amount as u64, Ordering::Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct Metrics {
+    pub rows: Counter,
+    pub inserts: Counter,
+    pub raw_bytes: Counter,
+    pub sent_bytes: Counter,
+    pub dead_letters: Counter,
+    pub retries: Counter,
+    /// Inserts whose rows may be in the table twice.
+    pub possible_duplicates: Counter,
+    pub view_missed_rows: Counter,
+    pub schema_reloads: Counter,
+    pub unknown_fields: Counter,
+    pub connection_failures: Counter,
+    latest: Mutex<Latest>,
+}
+
+struct Latest {
+    success: Instant,
+    insert_time: Duration,
+    total_insert_time: Duration,
+    error: String,
+    shard_rows: BTreeMap<u32, usize>,
+}
+
+impl Default for Latest {
+    fn default() -> Self {
+        let (insert_time, total_insert_time, error, shard_rows) = Default::default();
+        Latest { success: Instant::now(), insert_time, total_insert_time, error, shard_rows }
+    }
+}
+
+impl Metrics {
+    pub fn numbers(&self) -> Vec<(&'static str, u64)> {
+        let latest = lock(&self.latest);
+        vec![
+            ("RowCount", self.rows.get()),
+            ("InsertCount", self.inserts.get()),
+            ("InsertMillisTotal", latest.total_insert_time.as_millis() as u64),
+            ("LastInsertMillis", latest.insert_time.as_millis() as u64),
+            ("BytesBeforeCompression", self.raw_bytes.get()),
+            ("BytesAfterCompression", self.sent_bytes.get()),
+            ("DeadLetterCount", self.dead_letters.get()),
+            ("RetryCount", self.retries.get()),
+            ("PossibleDuplicateCount", self.possible_duplicates.get()),
+            ("ViewMissedRowCount", self.view_missed_rows.get()),
+            ("SchemaReloadCount", self.schema_reloads.get()),
+            ("UnknownFieldCount", self.unknown_fields.get()),
+            ("ConnectionFailureCount", self.connection_failures.get()),
+            ("MillisSinceLastSuccess", latest.success.elapsed().as_millis() as u64),
+        ]
+    }
+
+    pub fn last_error(&self) -> String {
+        lock(&self.latest).error.clone()
+    }
+
+    /// Such as `1=5000,2=10000`.
+    pub fn rows_per_shard(&self) -> String {
+        lock(&self.latest)
+            .shard_rows
+            .iter()
+            .map(|(shard, rows)| format!("{shard}={rows}"))
+            .collect::<Vec<_>>()
+            .join(",")
+    }
+
+    pub(crate) fn record_error(&self, error: &str) {
+        error.clone_into(&mut lock(&self.latest).error);
+    }
+
+    pub(crate) fn record_insert(&self, rows: usize, shard: Option<u32>, took: Duration) {
+        self.rows.add(rows);
+        self.inserts.add(1);
+        let mut latest = lock(&self.latest);
+        (latest.success, latest.insert_time) = (Instant::now(), took);
+        latest.total_insert_time += took;
+        if let Some(shard) = shard {
+            *latest.shard_rows.entry(shard).or_default() += rows;
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Remembers a host's tables for a short while.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::{Failure, Host, Table};
+use crate::schema::TableName;
+use crate::support::{lock, nearest};
+
+/// An added column starts filling after this long at the latest.
+const MAX_AGE: Duration = Duration::from_secs(20);
+const MAX_TABLES: usize = 4096;
+
+/// Each table with the time at which reading it began, unless it has expired.
+#[derive(Default)]
+pub(super) struct Catalog(Mutex<HashMap<TableName, (Arc<Table>, Option<Instant>)>>);
+
+impl Catalog {
+    pub fn expire(&self) {
+        lock(&self.0).values_mut().for_each(|entry| entry.1 = None);
+    }
+}
+
+impl Host {
+    /// The table as it was a few seconds ago, or later. `None` if it does not exist.
+    pub fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>, Failure> {
+        let now = Instant::now();
+        self.table_as_of(name, now.checked_sub(MAX_AGE).unwrap_or(now))
+    }
+
+    /// The table as it was at that time, or later.
+    pub fn table_as_of(&self, name: &TableName, time: Instant) -> Result<Option<Arc<Table>>, Failure> {
+        let known = lock(&self.catalog.0).get(name).cloned();
+        let previous = match known {
+            Some((table, Some(read))) if read >= time => return Ok(Some(table)),
+            known => known.map(|(table, _)| table),
+        };
+        let started = Instant::now();
+        let table = self.read_table(name, previous.as_deref())?.map(Arc::new);
+        let mut tables = lock(&self.catalog.0);
+        if tables.len() >= MAX_TABLES && previous.is_none() {
+            let oldest = tables.iter().min_by_key(|(_, entry)| entry.1).map(|(name, _)| name.clone());
+            tables.retain(|name, _| Some(name) != oldest.as_ref());
+        }
+        match &table {
+            Some(table) => tables.insert(name.clone(), (table.clone(), Some(started))),
+            None => tables.remove(name),
+        };
+        Ok(table)
+    }
+
+    /// Like [`Host::table`], for a table that must be there. With `createTable.*` it is created.
+    pub fn required_table(&self, name: &TableName) -> Result<Arc<Table>, Failure> {
+        if let Some(table) = self.table_or_create(name)? {
+            return Ok(table);
+        }
+        let all = self.query(
+            "SELECT database, name FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema')",
+        )?;
+        let all: Vec<_> = all
+            .iter()
+            .map(|each| TableName { database: each.text("database"), table: each.text("name") }.to_string())
+            .collect();
+        let near = nearest(&name.to_string(), all.iter().map(String::as_str), 3).join(", ");
+        let hint = if near.is_empty() { "it shows no tables at all".into() } else { format!("the nearest are {near}") };
+        let user = &self.config().connection.user;
+        Err(Failure::set_up(format!(
+            "the table {name} does not exist on {}, or {user:?} has no grant on it; {hint}",
+            self.address
+        )))
+    }
+}

@@ -1,0 +1,84 @@
+//! Whether a table drops an insert that it already has.
+
+use std::fmt;
+
+use super::table::Description;
+use super::{Distributed, Facts};
+use crate::schema::{TableName, sql};
+
+pub(super) const WINDOW: &str = "non_replicated_deduplication_window";
+pub(super) const WINDOW_SIZE: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Guarantee {
+    ExactlyOnce,
+    /// With the cause, and the cure if there is one.
+    AtLeastOnce(String),
+    /// The server acknowledges rows before it has stored them.
+    Unconfirmed(String),
+}
+
+impl Guarantee {
+    pub fn deduplicates(&self) -> bool {
+        *self == Guarantee::ExactlyOnce
+    }
+}
+
+impl fmt::Display for Guarantee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Guarantee::ExactlyOnce => f.write_str("exactly once: the table drops an insert that is sent again"),
+            Guarantee::AtLeastOnce(cause) => write!(f, "at least once: {cause}"),
+            Guarantee::Unconfirmed(cause) => write!(f, "none: {cause}"),
+        }
+    }
+}
+
+pub(super) fn judge(
+    name: &TableName,
+    table: &Description,
+    distributed: Option<&Distributed>,
+    facts: &Facts,
+) -> Guarantee {
+    let at_least_once = |cause: &str| Guarantee::AtLeastOnce(cause.into());
+    if facts.is_on("async_insert") && !facts.is_on("wait_for_async_insert") {
+        return Guarantee::Unconfirmed(
+            "with wait_for_async_insert off, rows that the server fails to store are lost".into(),
+        );
+    }
+    if distributed.is_some() && !facts.is_on("insert_distributed_sync") {
+        let cause =
+            "with insert_distributed_sync off, inserts do not wait for the shards, and rows can be lost on the way";
+        return Guarantee::Unconfirmed(cause.into());
+    }
+    if table.engine == "Buffer" {
+        return Guarantee::Unconfirmed("a Buffer table loses its rows if the server dies".into());
+    }
+    if !facts.has_tokens() {
+        return at_least_once("this server has no insert_deduplication_token, so a lost reply can double a batch");
+    }
+    let is_turned_off = |name| facts.has_setting(name) && !facts.is_on(name);
+    if is_turned_off("insert_deduplicate") || is_turned_off("deduplicate_insert") || facts.is_on("async_insert") {
+        return at_least_once("`settings.*` turn deduplication off, or async_insert on");
+    }
+    let (name, table) = match distributed {
+        Some(Distributed { key, .. }) if key.is_random() => {
+            return at_least_once("the sharding key is random; shard by a column, or set `writeLocalTable = true`");
+        }
+        Some(Distributed { local, local_description: Some(description), .. }) => (local, description),
+        Some(_) => return at_least_once("this host has no local table, so the shards' deduplication is unknown"),
+        None => (name, table),
+    };
+    if !table.engine.ends_with("MergeTree") {
+        return Guarantee::AtLeastOnce(format!("the engine {} cannot deduplicate", table.engine));
+    }
+    let setting = if table.is_replicated() { "replicated_deduplication_window" } else { WINDOW };
+    let window = sql::setting(&table.engine_full, setting).or(facts.table_defaults.get(setting).map(String::as_str));
+    if window.map_or(table.is_replicated(), |window| window != "0") {
+        return Guarantee::ExactlyOnce;
+    }
+    let cluster = distributed
+        .map_or(String::new(), |distributed| format!(" ON CLUSTER {}", sql::identifier(&distributed.cluster)));
+    let cure = format!("ALTER TABLE {}{cluster} MODIFY SETTING {setting} = {WINDOW_SIZE}", name.sql());
+    Guarantee::AtLeastOnce(format!("a lost reply can double a batch; for exactly once, run: {cure}"))
+}
