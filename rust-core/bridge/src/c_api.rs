@@ -7,9 +7,10 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::{LazyLock, Mutex};
 
 use flume_clickhouse_core::event::Batch;
+use flume_clickhouse_core::support::lock;
 use flume_clickhouse_core::{Config, Outcome, Role, Sink, VERSION};
 
-use crate::guard::{GuardedWorker, catch_panic, lock};
+use crate::guard::{GuardedWorker, catch_panic};
 
 /// An open sink. Calls on it from several threads take turns.
 pub struct flume_clickhouse_sink {
@@ -109,7 +110,8 @@ pub unsafe extern "C" fn flume_clickhouse_write(
 ) -> flume_clickhouse_status {
     call(FLUME_CLICKHOUSE_ERROR, || {
         // SAFETY: the caller vouches for all three.
-        let (sink, events, receipt) = unsafe { (sink.as_ref(), slice(events, event_count, "events")?, receipt.as_mut()) };
+        let (sink, events, receipt) =
+            unsafe { (sink.as_ref(), slice(events, event_count, "events")?, receipt.as_mut()) };
         let sink = sink.ok_or("the sink is NULL")?;
         let mut unfinished = lock(&sink.unfinished);
         if *unfinished {
@@ -184,7 +186,8 @@ fn deliver(
             Outcome::Done(done) => {
                 worker.finish(true);
                 if let Some(receipt) = receipt {
-                    *receipt = flume_clickhouse_receipt { events: done.events, rows: done.rows, rejected: done.rejected };
+                    *receipt =
+                        flume_clickhouse_receipt { events: done.events, rows: done.rows, rejected: done.rejected };
                 }
                 FLUME_CLICKHOUSE_DONE
             }

@@ -1,8 +1,9 @@
 //! Stops panics at the edge of the library.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use flume_clickhouse_core::support::lock;
 use flume_clickhouse_core::{Sink, Worker};
 
 /// Runs `call`, and makes an error of a panic.
@@ -12,11 +13,6 @@ pub fn catch_panic<T, E: From<String>>(call: impl FnOnce() -> Result<T, E>) -> R
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
         Err(format!("a bug in the sink's native library: {text}").into())
     })
-}
-
-/// For data that no panic can leave half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A worker that is replaced after a panic, since its buffers may then hold half a row.

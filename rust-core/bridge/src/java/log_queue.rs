@@ -4,7 +4,7 @@ use std::sync::{Mutex, Once};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use crate::guard::lock;
+use flume_clickhouse_core::support::lock;
 
 const CAPACITY: usize = 1000;
 

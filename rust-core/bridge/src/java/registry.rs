@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::guard::lock;
+use flume_clickhouse_core::support::lock;
 
 /// Shared by all registries, so that no handle ever names two things.
 static NEXT_HANDLE: AtomicI64 = AtomicI64::new(1);

@@ -53,7 +53,8 @@ pub fn batching<'local>(env: EnvUnowned<'local>, _: JClass, sink: jlong) -> JInt
     call(env, |env| {
         let sink = SINKS.get(sink)?;
         let config = sink.config();
-        let numbers = [config.workers().0, config.batch_size, config.batch_bytes, config.flush_interval.as_millis() as usize];
+        let numbers =
+            [config.workers().0, config.batch_size, config.batch_bytes, config.flush_interval.as_millis() as usize];
         let array = JIntArray::new(env, numbers.len())?;
         array.set_region(env, 0, &numbers.map(|number| jint::try_from(number).unwrap_or(jint::MAX)))?;
         Ok(array)

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use flume_clickhouse_core::support::lock;
 use flume_clickhouse_core::{Outcome, Worker};
 use jni::objects::{JByteArray, JClass, JString};
 use jni::sys::{jboolean, jint, jlong};
@@ -10,7 +11,7 @@ use jni::{EnvUnowned, jni_mangle};
 use super::call::{Failure, call};
 use super::registry::Registry;
 use super::sink::SINKS;
-use crate::guard::{GuardedWorker, lock};
+use crate::guard::GuardedWorker;
 
 const RETURNED: jint = -1;
 const HELD: jint = -2;
