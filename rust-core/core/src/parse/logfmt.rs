@@ -3,8 +3,11 @@
 use super::scan::find_either;
 use super::{Escape, Kind, Value, json};
 
-/// Takes the next pair. A word without `=` has no value.
-pub fn next_pair<'a>(text: &mut &'a [u8]) -> Option<Result<(&'a [u8], Option<Value<'a>>), &'static str>> {
+/// A name and its value. A word without `=` has none.
+type Pair<'a> = (&'a [u8], Option<Value<'a>>);
+
+/// Takes the next pair.
+pub fn next_pair<'a>(text: &mut &'a [u8]) -> Option<Result<Pair<'a>, &'static str>> {
     *text = text.trim_ascii_start();
     if text.is_empty() {
         return None;

@@ -12,9 +12,11 @@ use crate::support::{lock, nearest};
 const MAX_AGE: Duration = Duration::from_secs(20);
 const MAX_TABLES: usize = 4096;
 
-/// Each table with the time at which reading it began, unless it has expired.
+/// A table with the time at which reading it began, unless it has expired.
+type Entry = (Arc<Table>, Option<Instant>);
+
 #[derive(Default)]
-pub(super) struct Catalog(Mutex<HashMap<TableName, (Arc<Table>, Option<Instant>)>>);
+pub(super) struct Catalog(Mutex<HashMap<TableName, Entry>>);
 
 impl Catalog {
     pub fn expire(&self) {
