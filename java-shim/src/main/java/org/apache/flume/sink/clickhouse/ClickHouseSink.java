@@ -28,7 +28,7 @@ public class ClickHouseSink extends AbstractSink implements Configurable, Lifecy
   @Override
   public synchronized void configure(Context context) {
     String[] given =
-        context.getParameters().entrySet().stream()
+        Contexts.keys(context).entrySet().stream()
             .flatMap(key -> Stream.of(key.getKey(), key.getValue()))
             .toArray(String[]::new);
     try {

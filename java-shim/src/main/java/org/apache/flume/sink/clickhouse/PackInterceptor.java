@@ -78,7 +78,7 @@ public final class PackInterceptor implements Interceptor {
 
     @Override
     public void configure(Context context) {
-      for (String key : context.getParameters().keySet()) {
+      for (String key : Contexts.keys(context).keySet()) {
         if (!KEYS.contains(key)) {
           throw new ConfigurationException(
               "unknown key `" + key + "`; the packing interceptor has `maxBytes` and `groupBy`");
