@@ -7,13 +7,14 @@ ARGS ?=
 VENV := .tools/venv
 VENV_READY := $(VENV)/.ready
 MVN := mvn --batch-mode --no-transfer-progress
-RUN := PYTHONPATH=tests $(VENV)/bin/python
+RUN := PYTHONPATH=tests:packaging $(VENV)/bin/python
+PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: help build demo test lint format bench chaos clean prerequisites
+.PHONY: help build demo test lint format header bench chaos dist test-dist clean prerequisites
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
 
 build: prerequisites ## Put the jar, the library and the command line in dist/
 	$(MVN) --quiet package -DskipTests
@@ -21,10 +22,10 @@ build: prerequisites ## Put the jar, the library and the command line in dist/
 demo: build $(VENV_READY) ## Ship sample logs through a real Flume agent into ClickHouse
 	@$(RUN) tests/demo.py
 
-test: $(VENV_READY) ## Run every test
+test: $(VENV_READY) ## Run every test but those of a release
 	$(MVN) package
 	cargo test --workspace
-	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV_READY) ## Check style and types in all three languages
 	cargo fmt --all --check
@@ -41,11 +42,20 @@ format: $(VENV_READY) ## Format all three languages
 	$(VENV)/bin/ruff check --fix-only
 	$(VENV)/bin/ruff format
 
+header: ## Write the C header again
+	UPDATE_HEADER=1 cargo test --workspace --test header
+
 bench: build $(VENV_READY) ## Measure speed, CPU and memory (ARGS=--help for the options)
 	@$(RUN) -m bench $(ARGS)
 
 chaos: build $(VENV_READY) ## Check that faults lose and double nothing (ARGS=--help for the options)
 	@$(RUN) -m chaos $(ARGS)
+
+dist: build $(VENV_READY) ## Put tarballs for old Linux on x86-64 and aarch64 in dist/release/ (ARGS="--only x86_64")
+	@$(RUN) -m release $(ARGS)
+
+test-dist: $(VENV_READY) ## Try what `make dist` built on every Flume and Java, on old glibc and on emulated CPUs
+	$(PYTEST) -m release $(ARGS)
 
 clean: ## Remove all that was built or fetched
 	rm -rf dist target java-shim/target .tools

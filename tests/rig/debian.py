@@ -1,4 +1,4 @@
-"""Finds Debian's clickhouse-server, or unpacks it into .tools/.
+"""Finds Debian's clickhouse-server and QEMU, or unpacks them into .tools/.
 
 Unpacking needs no root, changes nothing outside the checkout and starts no service.
 """
@@ -28,24 +28,32 @@ def clickhouse_server() -> Program:
         raise Unavailable(f"{_ADVICE} ({str(error).strip().splitlines()[-1]})") from error
 
 
+def qemu(architecture: str) -> Path:
+    """Runs one program on an emulated CPU."""
+    name = f"qemu-{architecture}-static"
+    if installed := shutil.which(name):
+        return Path(installed)
+    return cached("qemu", lambda folder: _unpack("qemu-user-static", folder)) / "root/usr/bin" / name
+
+
 def _installed() -> Program | None:
     path = shutil.which("clickhouse-server") or shutil.which("/usr/sbin/clickhouse-server")
     return Program(Path(path), {}) if path and " 18.16." in run(path, "--version") else None
 
 
 def _unpacked() -> Program:
-    root = cached("clickhouse-18.16", _unpack) / "root"
+    root = cached("clickhouse-18.16", lambda folder: _unpack("clickhouse-server=18.16*", folder)) / "root"
     libraries = sorted({str(library.parent) for library in root.rglob("*.so*")})
     return Program(root / "usr/sbin/clickhouse-server", {"LD_LIBRARY_PATH": ":".join(libraries)})
 
 
-def _unpack(folder: Path) -> None:
+def _unpack(wanted: str, folder: Path) -> None:
     # Package lists of our own, since only root may refresh the system's.
     state = folder / "apt"
     (state / "lists/partial").mkdir(parents=True)
     apt = ["apt-get", "-q", f"-oDir::State::Lists={state}/lists", f"-oDir::Cache={state}"]
     run(*apt, "update")
-    plan = run(*apt, "--simulate", "--no-install-recommends", "install", "clickhouse-server=18.16*")
+    plan = run(*apt, "--simulate", "--no-install-recommends", "install", wanted)
     packages = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", plan, re.MULTILINE)
     run(*apt, "download", *(f"{name}={version}" for name, version in packages), cwd=state)
     for package in state.glob("*.deb"):
