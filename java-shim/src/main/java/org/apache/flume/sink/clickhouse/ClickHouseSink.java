@@ -36,6 +36,8 @@ public class ClickHouseSink extends AbstractSink implements Configurable, Lifecy
       Core.validate(name(), home(), given);
     } catch (FlumeException error) {
       throw new ConfigurationException(error.getMessage());
+    } catch (LinkageError error) {
+      throw new ConfigurationException("The jar and its native library do not match", error);
     }
     keys = given;
   }

@@ -4,10 +4,13 @@ import static java.util.Arrays.asList;
 import static java.util.Collections.singletonList;
 import static org.apache.flume.sink.clickhouse.Channels.event;
 import static org.apache.flume.sink.clickhouse.Channels.map;
+import static org.apache.flume.sink.clickhouse.Channels.numbered;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import com.sun.management.ThreadMXBean;
+import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -73,6 +76,25 @@ class FrameWriterTest {
     writer.write(null);
     writer.flush();
     assertEquals(asList("{}", "{c=d}"), frames.events());
+  }
+
+  @Test
+  void allocatesNothingForEachEvent() {
+    List<Event> events = numbered(50_000);
+    for (int n = 0; n < 25_000; n++) {
+      events.get(n).setHeaders(map("file", "a.log", "offset", Integer.toString(n / 2)));
+    }
+    FrameWriter writer = new FrameWriter(1024, (bytes, length) -> {});
+    ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+    @SuppressWarnings("deprecation") // Its successor is not in Java 8.
+    long thread = Thread.currentThread().getId();
+    long before = threads.getThreadAllocatedBytes(thread);
+    for (Event event : events) {
+      writer.setHeaders(event.getHeaders());
+      writer.write(event.getBody());
+    }
+    long allocated = threads.getThreadAllocatedBytes(thread) - before;
+    assertTrue(allocated < events.size(), allocated + " bytes");
   }
 
   private static String text(Random random) {
