@@ -3,10 +3,12 @@
 PYTHON ?= python3
 # Arguments for pytest, the benchmark or the chaos test, as in: make bench ARGS="--scale 0.1 batch-size"
 ARGS ?=
+# With dev, the build shares its work with `cargo test`, and the result is slower.
+CARGO_PROFILE ?= release
 
 VENV := .tools/venv
 VENV_READY := $(VENV)/.ready
-MVN := mvn --batch-mode --no-transfer-progress
+MVN := mvn --batch-mode --no-transfer-progress -Dcargo.profile=$(CARGO_PROFILE)
 RUN := PYTHONPATH=tests:packaging $(VENV)/bin/python
 PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 

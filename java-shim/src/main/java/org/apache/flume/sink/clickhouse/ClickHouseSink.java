@@ -71,7 +71,11 @@ public class ClickHouseSink extends AbstractSink implements Configurable, Lifecy
     if (running == null) {
       throw new EventDeliveryException("The sink is not started");
     }
-    return running.process();
+    try {
+      return running.process();
+    } finally {
+      CoreLog.drain();
+    }
   }
 
   @Override
