@@ -22,7 +22,8 @@ fn the_manual_lists_exactly_the_keys_that_are_read() {
 
 #[test]
 fn keys_may_carry_the_prefix() {
-    let config = config(&[("clickhouse.host", "h"), ("clickhouse.table", "t"), ("clickhouse.batchSize", "2000")]).unwrap();
+    let config =
+        config(&[("clickhouse.host", "h"), ("clickhouse.table", "t"), ("clickhouse.batchSize", "2000")]).unwrap();
     assert_eq!(config.batch_size, 2000);
     assert_eq!(config.connection.hosts[0].to_string(), "http://h:8123");
     assert_eq!(config.state_dir, Path::new("/home/flume/.flume/clickhouse/default.t/k1"));

@@ -57,6 +57,25 @@ pub struct Input {
     pub max_event_bytes: usize,
     pub max_depth: usize,
     pub rules: BTreeMap<String, ColumnRule>,
+    /// Set by [`Input::adopt`].
+    pub dialect: Dialect,
+}
+
+/// What a loaded file says about itself. It overrides the keys, and its dead letters keep it for a replay.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Dialect {
+    /// From a header line.
+    pub columns: Option<Vec<String>>,
+    /// From a `sep=` line.
+    pub separator: Option<String>,
+    /// The bodies are UTF-8, whatever `charset` says.
+    pub utf8: bool,
+}
+
+impl Dialect {
+    pub fn is_plain(&self) -> bool {
+        *self == Dialect::default()
+    }
 }
 
 #[derive(Clone)]
@@ -147,7 +166,19 @@ impl Input {
             max_event_bytes: keys.number("maxEventBytes", 16 << 20, 1..=256 << 20),
             max_depth: keys.number("maxDepth", 128, 1..=1000),
             rules: rules(keys),
+            dialect: Dialect::default(),
         }
+    }
+
+    pub fn adopt(&mut self, dialect: &Dialect) {
+        self.columns = dialect.columns.clone().or(self.columns.take());
+        if let Some(separator) = dialect.separator.as_ref().filter(|separator| !separator.is_empty()) {
+            self.separator = separator.as_bytes().to_vec();
+        }
+        if dialect.utf8 {
+            self.charset = encoding_rs::UTF_8;
+        }
+        self.dialect = dialect.clone();
     }
 }
 

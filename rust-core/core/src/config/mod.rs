@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use connection::{Address, Connection};
 pub use features::{AddColumns, ChangeFormat, CreateTable, Sharding, Upsert};
-pub use input::{ColumnRule, Format, Input, Multiline, Source};
+pub use input::{ColumnRule, Dialect, Format, Input, Multiline, Source};
 use reader::Reader;
 pub use target::{Piece, Target, Template};
 

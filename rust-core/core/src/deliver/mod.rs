@@ -19,6 +19,7 @@ mod split;
 mod worker;
 
 pub use destination::Destination;
+pub use multiline::Joiner;
 pub use preview::{Cell, Preview, PreviewedEvent};
 pub use sink::{Role, Sink};
 pub use worker::{Outcome, Receipt, Worker};

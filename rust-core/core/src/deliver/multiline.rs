@@ -26,7 +26,7 @@ struct Record {
 #[derive(Clone, Default)]
 pub(super) struct Held(HashMap<Vec<u8>, Record>);
 
-pub(super) struct Joiner {
+pub struct Joiner {
     rule: Multiline,
     charset: &'static Encoding,
     max_record_bytes: usize,
@@ -62,7 +62,7 @@ impl Joiner {
     }
 
     /// Returns the finished records, and what to hold back once they are delivered. With `flush`, nothing.
-    pub fn join(&self, batch: &Batch, events: &[u32], flush: bool) -> (Batch, Held) {
+    pub(super) fn join(&self, batch: &Batch, events: &[u32], flush: bool) -> (Batch, Held) {
         let (mut finished, mut held, now) = (Batch::default(), self.held.clone(), Instant::now());
         for event in events.iter().map(|&event| batch.event(event as usize)) {
             let key = event.header(&self.rule.header).unwrap_or_default();
@@ -87,7 +87,14 @@ impl Joiner {
         (finished, held)
     }
 
-    pub fn hold(&mut self, held: &Held) -> Result<(), String> {
+    /// For lines that can be read again, so that what is held back needs no commit.
+    pub fn records(&mut self, lines: &Batch, flush: bool) -> Batch {
+        let (finished, held) = self.join(lines, &Vec::from_iter(0..lines.len() as u32), flush);
+        self.held = held;
+        finished
+    }
+
+    pub(super) fn hold(&mut self, held: &Held) -> Result<(), String> {
         if let Some(file) = self.file.as_ref().filter(|_| !held.0.is_empty() || !self.held.0.is_empty()) {
             let mut records = Batch::default();
             held.0.values().for_each(|record| record.write(&mut records));

@@ -26,7 +26,7 @@ pub enum Role {
     Agent,
     /// A host of the C API.
     Embedded,
-    /// Files. Only dead letters are kept.
+    /// Files, whose lines are already joined. Only dead letters are kept.
     Load,
     /// Dead letters, whose lines are already joined. It has a journal of its own, and only one may run at a time.
     Replay,
@@ -69,7 +69,9 @@ impl Sink {
             Role::Load | Role::Inspect => None,
         };
         let journal = slot.as_ref().map(|slot| Journal::open(slot.path.join(journal_name(&config))).map(Mutex::new));
-        let joiner = Joiner::open(&config, slot.as_ref()).map_err(unusable)?.filter(|_| role != Role::Replay);
+        let joiner = Joiner::open(&config, slot.as_ref())
+            .map_err(unusable)?
+            .filter(|_| !matches!(role, Role::Replay | Role::Load));
         if let (workers, Some(reason)) = config.workers() {
             log::warn!("using {workers} worker, because {reason}");
         }

@@ -85,6 +85,17 @@ impl Batch {
         self.index().expect("the batch is larger than 4 GiB");
     }
 
+    /// Adds an event with the headers of the last one. Unlike [`Batch::push`], it never unfolds a pack.
+    #[inline]
+    pub fn push_like_last(&mut self, body: &[u8]) {
+        let Some(&last) = self.entries.last() else { return self.push(body, []) };
+        self.bytes.extend(SAME_HEADERS.to_le_bytes());
+        put_sized(&mut self.bytes, body);
+        self.indexed = self.bytes.len();
+        let end = u32::try_from(self.indexed).expect("the batch is larger than 4 GiB");
+        self.entries.push(Entry { body: Span(end - body.len() as u32, end), ..last });
+    }
+
     /// Gives the whole batch one identity, as if it had come in a pack.
     pub fn identify(&mut self, id: PackId) {
         self.packs = vec![(id, 0..self.len())];

@@ -50,6 +50,7 @@ pub fn check(reading: &Reading, schema: &Schema) -> Result<(), String> {
     let order = field_order(input, schema);
     if let Some(name) = order.iter().find(|name| !is_skip_marker(name) && !is_taken(name))
         && !sources.contains(&Source::UnknownFields)
+        && input.dialect.columns.is_none()
     {
         return Err(no_such("columns", name) + ", and - skips a field");
     }

@@ -11,13 +11,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{create_folder, private, sync_name};
-use crate::config::Config;
+use crate::config::{Config, Dialect};
 use crate::event::{Event, Rejection};
 
 pub const VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Files with another start have been taken for a replay, and get no more lines.
-const PREFIX: &str = "rejected-";
+pub const PREFIX: &str = "rejected-";
 
 #[derive(Serialize, Deserialize)]
 pub struct DeadLetter {
@@ -27,6 +27,8 @@ pub struct DeadLetter {
     pub column: Option<String>,
     pub reason: String,
     pub headers: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Dialect::is_plain")]
+    pub dialect: Dialect,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     body: Option<String>,
     /// In place of a body that is not UTF-8.
@@ -45,6 +47,7 @@ impl DeadLetter {
             column: rejection.column().map(str::to_owned),
             reason: rejection.reason().to_owned(),
             headers: event.headers().map(|(name, value)| (text(name), text(value))).collect(),
+            dialect: Dialect::default(),
             body: body.map(str::to_owned),
             body_base64: body.is_none().then(|| BASE64_STANDARD.encode(event.body)),
         }
@@ -75,6 +78,7 @@ pub struct DeadLetters {
     pub folder: PathBuf,
     limit: u64,
     drop_oldest: bool,
+    dialect: Dialect,
 }
 
 impl DeadLetters {
@@ -83,6 +87,7 @@ impl DeadLetters {
             folder: config.state_dir.join("rejected"),
             limit: config.max_rejected_bytes,
             drop_oldest: config.drop_oldest_rejected,
+            dialect: config.input.dialect.clone(),
         }
     }
 
@@ -140,7 +145,10 @@ impl DeadLetters {
     pub fn append(&self, letters: impl Iterator<Item = DeadLetter>) -> Result<(), String> {
         let run = || {
             let mut lines = Vec::new();
-            for letter in letters {
+            for mut letter in letters {
+                if letter.dialect.is_plain() {
+                    letter.dialect.clone_from(&self.dialect);
+                }
                 serde_json::to_writer(&mut lines, &letter)?;
                 lines.push(b'\n');
             }

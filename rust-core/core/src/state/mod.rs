@@ -44,12 +44,12 @@ pub fn private() -> OpenOptions {
 }
 
 /// Makes a new name in the file's folder survive a power cut.
-fn sync_name(path: &Path) -> io::Result<()> {
+pub fn sync_name(path: &Path) -> io::Result<()> {
     File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 /// After a crash the file holds either all of the old content or all of the new.
-fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
     let draft = path.with_extension("draft");
     let mut file = private().open(&draft)?;
     file.set_len(0)?;
