@@ -1,0 +1,174 @@
+//! Finds the sink in a `flume.conf`, and gives it the keys that Flume would.
+
+mod lookup;
+pub mod properties;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use flume_clickhouse_core::Config;
+use lookup::Lookups;
+
+use crate::Result;
+
+pub const SINK_TYPE: &str = "org.apache.flume.sink.clickhouse.ClickHouseSink";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The sink")]
+pub struct ConfArgs {
+    /// The agent's flume.conf
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub conf: Option<PathBuf>,
+    /// The agent's name, if the file has several
+    #[arg(long, global = true, value_name = "NAME")]
+    agent: Option<String>,
+    /// The sink's name, if the agent has several for ClickHouse
+    #[arg(long, global = true, value_name = "NAME")]
+    sink: Option<String>,
+    /// Sets one of the sink's keys, over what the file says
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = pair)]
+    set: Vec<(String, String)>,
+    /// A Java system property that the agent runs with, such as user.home
+    #[arg(short = 'D', global = true, value_name = "NAME=VALUE", value_parser = pair)]
+    system: Vec<(String, String)>,
+}
+
+pub fn pair(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').ok_or("expected a name, = and a value")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+/// The keys under one prefix, without it.
+#[derive(Clone, Default)]
+pub struct Section(pub BTreeMap<String, String>);
+
+impl Section {
+    pub fn section(&self, name: &str) -> Section {
+        let prefix = format!("{name}.");
+        let inside = self.0.iter().filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?.into(), value.clone())));
+        Section(inside.collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    pub fn number(&self, key: &str) -> Option<usize> {
+        self.get(key)?.parse().ok()
+    }
+
+    pub fn names(&self, key: &str) -> Vec<&str> {
+        self.get(key).unwrap_or_default().split_whitespace().collect()
+    }
+
+    /// Flume takes a component's alias, in any case, or its class.
+    pub fn is_type(&self, alias: &str, class: &str) -> bool {
+        self.get("type").is_some_and(|ty| ty.eq_ignore_ascii_case(alias) || ty.rsplit('.').next() == Some(class))
+    }
+}
+
+pub struct SinkConf {
+    pub agent_name: String,
+    pub name: String,
+    /// Empty without `--conf`.
+    pub agent: Section,
+    pub keys: Section,
+    /// The sink's keys that Flume drops, because nothing is left of their values once they are trimmed.
+    pub dropped: Vec<String>,
+    home: PathBuf,
+}
+
+impl SinkConf {
+    pub fn read(args: &ConfArgs) -> Result<Self> {
+        let mut system = BTreeMap::from_iter(args.system.clone());
+        let own_home = || std::env::home_dir().unwrap_or_default().to_string_lossy().into_owned();
+        let mut conf = SinkConf {
+            agent_name: args.agent.clone().unwrap_or("a1".into()),
+            name: args.sink.clone().unwrap_or("k1".into()),
+            agent: Section::default(),
+            keys: Section::default(),
+            dropped: Vec::new(),
+            home: system.entry("user.home".into()).or_insert_with(own_home).as_str().into(),
+        };
+        if let Some(path) = &args.conf {
+            conf.take_from(path, args, &system).map_err(|problem| format!("{}: {problem}", path.display()))?;
+        }
+        args.set.iter().for_each(|(key, value)| conf.set(key, value));
+        Ok(conf)
+    }
+
+    fn take_from(&mut self, path: &Path, args: &ConfArgs, system: &BTreeMap<String, String>) -> Result<()> {
+        let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+        if bytes.starts_with(b"\xef\xbb\xbf") {
+            log::warn!("{} starts with a byte order mark, so Flume misreads its first line", path.display());
+        }
+        let file = properties::read(&bytes)?;
+        let lookups = Lookups { file: &file, system };
+        let trim = |text: &str| text.trim_matches(|character| character <= ' ').to_owned();
+        let mut all = Section(file.iter().map(|(key, value)| (trim(key), trim(&lookups.fill(value)))).collect());
+        let dropped = Section(all.0.extract_if(.., |_, value| value.is_empty()).collect());
+        (self.agent_name, self.name) = choose_sink(&all, args)?;
+        self.agent = all.section(&self.agent_name);
+        self.keys = all.section(&self.prefix());
+        self.keys.0.values_mut().for_each(|value| *value = lookup::apply_filters(value, &self.agent));
+        self.dropped = dropped.section(&self.prefix()).0.into_keys().collect();
+        Ok(())
+    }
+
+    /// Such as `a1.sinks.k1`.
+    pub fn prefix(&self) -> String {
+        format!("{}.sinks.{}", self.agent_name, self.name)
+    }
+
+    /// With or without the prefix `clickhouse.`.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.keys.get(key).or_else(|| self.keys.get(&format!("clickhouse.{key}"))).filter(|value| !value.is_empty())
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) {
+        let key = key.strip_prefix("clickhouse.").unwrap_or(key);
+        self.keys.0.remove(&format!("clickhouse.{key}"));
+        self.keys.0.insert(key.to_owned(), value.to_owned());
+    }
+
+    pub fn set_default(&mut self, key: &str, value: &str) {
+        if self.get(key).is_none() {
+            self.set(key, value);
+        }
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        if self.keys.0.is_empty() {
+            return Err("name the sink: --conf flume.conf, or --set host=… --set table=…".into());
+        }
+        let config = Config::new(&self.name, &self.home, self.keys.0.clone());
+        let mut config = config.map_err(|problem| format!("{}: {problem}", self.prefix()))?;
+        // Whoever runs the command can read the events anyway.
+        config.log_raw_data = true;
+        Ok(config)
+    }
+}
+
+fn choose_sink(all: &Section, args: &ConfArgs) -> Result<(String, String)> {
+    let sinks = all.0.iter().filter_map(|(key, class)| {
+        let (agent, sink) = key.strip_suffix(".type")?.split_once(".sinks.")?;
+        (!sink.contains('.')).then(|| (agent, sink, class.to_lowercase().contains("clickhouse")))
+    });
+    let sinks: Vec<_> = sinks.collect();
+    let is_named = |wanted: &Option<String>, name: &str| wanted.as_ref().is_none_or(|wanted| wanted == name);
+    let mut chosen = sinks.clone();
+    chosen.retain(|&(agent, sink, is_ours)| {
+        is_named(&args.agent, agent) && is_named(&args.sink, sink) && (is_ours || args.sink.is_some())
+    });
+    let list = |sinks: &[(&str, &str, bool)]| {
+        sinks.iter().map(|(agent, sink, _)| format!("--agent {agent} --sink {sink}")).collect::<Vec<_>>().join(", ")
+    };
+    match chosen[..] {
+        [(agent, sink, _)] => Ok((agent.to_owned(), sink.to_owned())),
+        [] if sinks.is_empty() || args.agent.is_none() && args.sink.is_none() => {
+            Err(format!("it has no line such as `a1.sinks.k1.type = {SINK_TYPE}`"))
+        }
+        [] => Err(format!("it has no such sink; there are: {}", list(&sinks))),
+        _ => Err(format!("it has several ClickHouse sinks; choose one: {}", list(&chosen))),
+    }
+}

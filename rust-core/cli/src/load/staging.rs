@@ -1,0 +1,175 @@
+//! A table that takes a load in the target's place, and hands over whole partitions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use flume_clickhouse_core::Config;
+use flume_clickhouse_core::config::Template;
+use flume_clickhouse_core::deliver::Destination;
+use flume_clickhouse_core::schema::{TableName, sql};
+use flume_clickhouse_core::server::{Host, Record, Table};
+use flume_clickhouse_core::support::random_id;
+
+use crate::Result;
+use crate::delivery::Tally;
+
+/// For statements that copy or merge a whole partition.
+const LONG_STATEMENT: Duration = Duration::from_secs(6 * 3600);
+
+/// It is dropped with this value, unless it holds the rest of a hand-over that failed halfway.
+pub struct Staging {
+    host: Arc<Host>,
+    target: Arc<Table>,
+    name: TableName,
+    seeded_rows: usize,
+    is_needed: bool,
+}
+
+pub struct Partition {
+    /// As `system.parts` shows it, without quotes.
+    pub name: String,
+    id: String,
+    rows: usize,
+}
+
+impl Staging {
+    pub fn create(Destination { host, table: target, .. }: Destination) -> Result<Self> {
+        let (about, name) = (&target.description, &target.name);
+        if !about.engine.ends_with("MergeTree") {
+            return Err(format!("only MergeTree tables can attach partitions, and {name} is {}", about.engine));
+        }
+        if let Some(view) = about.views.first() {
+            return Err(format!("the view {view} reads {name}, and would miss the rows of an attached partition"));
+        }
+        let table = format!("_flume_clickhouse_load_{:016x}", random_id() as u64);
+        let name = TableName { database: name.database.clone(), table };
+        let create =
+            format!("CREATE TABLE {} AS {}{}", name.sql(), target.name.sql(), unreplicated(&about.engine_full));
+        let staging = Staging { host, target, name, seeded_rows: 0, is_needed: false };
+        staging.execute(&create).map_err(|problem| format!("cannot create a staging table: {problem}"))?;
+        Ok(staging)
+    }
+
+    /// Points a sink at this table, which only one host has.
+    pub fn redirect(&self, config: &mut Config) {
+        config.connection.hosts = vec![self.host.address.clone()];
+        config.target.table = Template::literal(&self.name.table);
+        (config.create_table, config.add_columns, config.sharding) = (None, None, None);
+    }
+
+    /// Copies the target's partition `from`, as the partition `into`.
+    pub fn seed(&mut self, from: &str, into: &str) -> Result<()> {
+        let (target, key) = (&self.target.name, &self.target.description.partition_key);
+        let columns = self.target.schema.columns.iter().filter(|column| !column.declared.is_ephemeral());
+        let Some(day) = columns.clone().find(|column| column.name() == sql::unquote(key)) else {
+            return Err(format!("--seed-from needs a table partitioned by a plain column, and {target} has {key:?}"));
+        };
+        let value = |text| format!("CAST({} AS {})", sql::literal(text), day.declared.type_name);
+        let names: Vec<_> = columns.map(|column| sql::identifier(column.name())).collect();
+        let key = sql::identifier(day.name());
+        let values: Vec<_> = names.iter().map(|name| if *name == key { value(into) } else { name.clone() }).collect();
+        self.execute(&format!(
+            "INSERT INTO {} ({}) SELECT {} FROM {}{} WHERE {key} = {}",
+            self.name.sql(),
+            names.join(", "),
+            values.join(", "),
+            target.sql(),
+            if self.merges_rows() { " FINAL" } else { "" },
+            value(from)
+        ))?;
+        self.seeded_rows = self.partitions()?.iter().map(|partition| partition.rows).sum();
+        if self.seeded_rows == 0 { Err(format!("{target} has no rows in the partition {from:?}")) } else { Ok(()) }
+    }
+
+    /// The partitions to hand over, if they hold what was sent and no more.
+    pub fn verified_partitions(&self, tally: &Tally, only: Option<&str>) -> Result<Vec<Partition>> {
+        if self.seeded_rows > 0 && self.merges_rows() {
+            self.execute(&format!("OPTIMIZE TABLE {} FINAL", self.name.sql()))?;
+        }
+        let partitions = self.partitions()?;
+        let (found, sent) = (partitions.iter().map(|each| each.rows).sum::<usize>(), self.seeded_rows + tally.rows);
+        let may_shrink = self.merges_rows() || sql::names(&self.target.description.engine_full).contains(&"TTL".into());
+        if may_shrink && tally.possible_duplicates > 0 {
+            return Err("an insert had to be repeated, so the staging table may have its rows twice".into());
+        } else if !may_shrink && found != sent {
+            return Err(format!("the staging table has {found} rows, but {sent} were sent"));
+        }
+        match only.and_then(|only| partitions.iter().find(|each| each.name != only && each.id != only)) {
+            Some(other) => Err(format!("the files have rows for another partition, {}", other.name)),
+            None => Ok(partitions),
+        }
+    }
+
+    /// Each partition appears whole. `done` gains the names of those that have.
+    pub fn hand_over(&mut self, partitions: &[Partition], replace: bool, done: &mut Vec<String>) -> Result<()> {
+        let (target, source) = (self.target.name.sql(), self.name.sql());
+        let verb = if replace { "REPLACE" } else { "ATTACH" };
+        let statement = |each: &Partition| {
+            format!("ALTER TABLE {target} {verb} PARTITION ID {} FROM {source}", sql::literal(&each.id))
+        };
+        for (index, partition) in partitions.iter().enumerate() {
+            if let Err(failure) = self.host.execute(&statement(partition), &[], LONG_STATEMENT) {
+                self.is_needed = index > 0 || !failure.is_refusal();
+                if !self.is_needed {
+                    return Err(failure.summary);
+                }
+                let rest: Vec<_> = partitions[index..].iter().map(statement).collect();
+                return Err(format!(
+                    "{}\nSee whether the partition {} has arrived. To finish, run what is left of:\n{};\nDROP TABLE {source};",
+                    failure.summary,
+                    partition.name,
+                    rest.join(";\n")
+                ));
+            }
+            done.push(partition.name.clone());
+        }
+        Ok(())
+    }
+
+    pub fn is_halfway(&self) -> bool {
+        self.is_needed
+    }
+
+    fn merges_rows(&self) -> bool {
+        !["MergeTree", "ReplicatedMergeTree", "SharedMergeTree"].contains(&self.target.description.engine.as_str())
+    }
+
+    fn partitions(&self) -> Result<Vec<Partition>> {
+        let records = self.host.query(&format!(
+            "SELECT partition, partition_id, sum(rows) AS total FROM system.parts \
+             WHERE active AND database = {} AND table = {} GROUP BY partition, partition_id ORDER BY partition_id",
+            sql::literal(&self.name.database),
+            sql::literal(&self.name.table)
+        ));
+        let partition = |record: &Record| Partition {
+            name: sql::unquote(&record.text("partition")),
+            id: record.text("partition_id"),
+            rows: record.number("total") as usize,
+        };
+        Ok(records.map_err(|failure| failure.summary)?.iter().map(partition).collect())
+    }
+
+    fn execute(&self, statement: &str) -> Result<()> {
+        self.host.execute(statement, &[], LONG_STATEMENT).map(drop).map_err(|failure| failure.summary)
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let statement = format!("DROP TABLE IF EXISTS {}", self.name.sql());
+        if !self.is_needed
+            && let Err(failure) = self.host.execute(&statement, &[], Duration::ZERO)
+        {
+            log::warn!("the staging table may be left; run {statement} ({})", failure.summary);
+        }
+    }
+}
+
+/// An ENGINE clause for the copy of a replicated table, which must not join its replicas. Otherwise empty.
+fn unreplicated(engine: &str) -> String {
+    let call = sql::call(engine);
+    let Some(family) = call.name.strip_prefix("Replicated") else { return String::new() };
+    let arguments = call.arguments.unwrap_or_default();
+    let own: Vec<_> = arguments.into_iter().skip_while(|argument| argument.starts_with('\'')).collect();
+    format!(" ENGINE = {family}({}) {}", own.join(", "), call.rest)
+}

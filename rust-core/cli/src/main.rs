@@ -1,0 +1,77 @@
+//! `flume-clickhouse`: the sink's pipeline, run from a shell on the agent's own `flume.conf`.
+
+mod conf;
+mod delivery;
+mod input;
+mod load;
+mod rejected;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use conf::{ConfArgs, SinkConf};
+use flume_clickhouse_core::Sink;
+use flume_clickhouse_core::deliver::Destination;
+use terminal::{Page, Report, print};
+
+/// An error is a message for the user.
+type Result<T, E = String> = std::result::Result<T, E>;
+
+#[derive(Parser)]
+#[command(version, about)]
+#[command(
+    after_help = "Exit status: 0 for success, 1 if events were set aside or a check failed, 2 for usage or set-up."
+)]
+struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// Prints one JSON object instead of text
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    conf: ConfArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Loads files into the table, with the sink's mapping and guarantees
+    Load(load::LoadArgs),
+    /// Lists the dead letters by reason
+    Rejected,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    terminal::start_log();
+    ExitCode::from(run(&args).unwrap_or_else(|error| {
+        log::error!("{error}");
+        print(&Failed { error }, args.json)
+    }))
+}
+
+fn run(args: &Args) -> Result<u8> {
+    let conf = SinkConf::read(&args.conf)?;
+    Ok(match &args.command {
+        Command::Load(load) => print(&load::run(conf, load)?, args.json),
+        Command::Rejected => print(&rejected::run(&conf)?, args.json),
+    })
+}
+
+/// `None` if events choose their table.
+fn fixed_destination(sink: &Sink) -> Result<Option<Destination>> {
+    sink.config().target.fixed().map(|name| sink.locate(&name)).transpose().map_err(|failure| failure.summary)
+}
+
+#[derive(serde::Serialize)]
+struct Failed {
+    error: String,
+}
+
+impl Report for Failed {
+    fn describe(&self, _: &mut Page) {}
+
+    fn exit_code(&self) -> u8 {
+        2
+    }
+}
