@@ -64,8 +64,8 @@ impl Sink {
         let servers = Servers::new(config.clone(), metrics.clone())?;
         let unusable = |error: io::Error| format!("cannot use `stateDir` {}: {error}", config.state_dir.display());
         let slot = match role {
-            Role::Agent | Role::Embedded => Some(Slot::claim(&config.state_dir, &config.name).map_err(unusable)?),
-            Role::Replay => Some(Slot::claim(&config.state_dir, &format!("{}.replay", config.name)).map_err(unusable)?),
+            Role::Agent | Role::Embedded => Some(Slot::claim(&config, &config.name).map_err(unusable)?),
+            Role::Replay => Some(Slot::claim(&config, &format!("{}.replay", config.name)).map_err(unusable)?),
             Role::Load | Role::Inspect => None,
         };
         let journal = slot.as_ref().map(|slot| Journal::open(slot.path.join(journal_name(&config))).map(Mutex::new));

@@ -122,12 +122,8 @@ impl DeadLetters {
             let mut size: u64 = files.iter().map(|file| file.1).sum();
             for (path, length) in files.iter().filter(|(path, _)| self.drop_oldest && is_open(path)) {
                 if size >= self.limit {
-                    fs::remove_file(path)?;
+                    drop_file(path, "to stay within `maxRejectedBytes`")?;
                     size -= length;
-                    log::warn!(
-                        "dropped the oldest dead letters, {}, to stay within `maxRejectedBytes`",
-                        path.display()
-                    );
                 }
             }
             if size < self.limit || self.drop_oldest {
@@ -153,16 +149,29 @@ impl DeadLetters {
                 lines.push(b'\n');
             }
             let _lock = self.lock()?;
-            let newest = self.files()?.into_iter().rfind(|(path, _)| is_open(path));
-            let usable =
-                newest.filter(|(path, size)| *size < MAX_FILE_BYTES.min(self.limit / 8) && ends_whole(path, *size));
-            let name = || format!("{PREFIX}{}.jsonl", Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ"));
-            let (path, size) = usable.unwrap_or_else(|| (self.folder.join(name()), 0));
-            let mut file = private().open(&path)?;
-            file.write_all(&lines).and_then(|()| file.sync_data()).inspect_err(|_| _ = file.set_len(size))?;
-            if size == 0 { sync_name(&path) } else { Ok(()) }
+            loop {
+                let Err(error) = self.write(&lines) else { return Ok(()) };
+                let is_full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+                match self.files()?.iter().find(|(path, _)| is_full && self.drop_oldest && is_open(path)) {
+                    Some((oldest, _)) => drop_file(oldest, "because the disk is full")?,
+                    None => return Err(error),
+                }
+            }
         };
         run().map_err(|error| self.complaint(&error))
+    }
+
+    fn write(&self, lines: &[u8]) -> io::Result<()> {
+        let newest = self.files()?.into_iter().rfind(|(path, _)| is_open(path));
+        let usable =
+            newest.filter(|(path, size)| *size < MAX_FILE_BYTES.min(self.limit / 8) && ends_whole(path, *size));
+        let (is_new, name) = (usable.is_none(), || Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ"));
+        let (path, size) = usable.unwrap_or_else(|| (self.folder.join(format!("{PREFIX}{}.jsonl", name())), 0));
+        let mut file = private().open(&path)?;
+        let written = file.write_all(lines).and_then(|()| file.sync_data());
+        written.and_then(|()| if size == 0 { sync_name(&path) } else { Ok(()) }).inspect_err(|_| {
+            _ = if is_new { fs::remove_file(&path) } else { file.set_len(size) };
+        })
     }
 
     fn complaint(&self, error: &io::Error) -> String {
@@ -171,6 +180,10 @@ impl DeadLetters {
             self.folder.display()
         )
     }
+}
+
+fn drop_file(path: &Path, why: &str) -> io::Result<()> {
+    fs::remove_file(path).inspect(|()| log::warn!("dropped the oldest dead letters, {}, {why}", path.display()))
 }
 
 fn is_open(path: &Path) -> bool {

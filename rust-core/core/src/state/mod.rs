@@ -4,38 +4,21 @@ pub mod carry;
 pub mod dead_letters;
 pub mod journal;
 mod ranges;
+mod slot;
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-/// A folder that only this process uses. Sinks that share a `stateDir` each get their own.
-pub struct Slot {
-    pub path: PathBuf,
-    _lock: File,
-}
+pub use slot::Slot;
 
-impl Slot {
-    /// The first of the owner's slots that no running process holds.
-    pub fn claim(state_dir: &Path, owner: &str) -> io::Result<Self> {
-        let mut number = 0;
-        loop {
-            number += 1;
-            let path = state_dir.join("slots").join(format!("{}-{number}", owner.replace(['/', '\0'], "_")));
-            create_folder(&path)?;
-            let lock = private().open(path.join("lock"))?;
-            match lock.try_lock() {
-                Ok(()) => return Ok(Slot { path, _lock: lock }),
-                Err(TryLockError::WouldBlock) => {}
-                Err(TryLockError::Error(error)) => return Err(error),
-            }
-        }
-    }
-}
-
+/// Creates the missing folders of the path, so that they survive a power cut.
 pub fn create_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    let path = std::path::absolute(path)?;
+    let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+    missing.into_iter().try_for_each(sync_name)
 }
 
 /// Opens a file to append to it, and creates it if need be.
