@@ -82,6 +82,11 @@ impl Sink {
             self.guarantee(destination)
         );
         self.reporter.once(Level::Info, line);
+        if !table.description.views.is_empty() && self.guarantee(destination).deduplicates() {
+            let views = table.description.views.join(", ");
+            let line = format!("the guarantee reaches a view of {name} ({views}) only if its target deduplicates too");
+            self.reporter.once(Level::Info, line);
+        }
         Ok(())
     }
 }

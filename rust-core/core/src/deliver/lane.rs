@@ -62,7 +62,8 @@ impl Lane<'_> {
     }
 
     fn plan(&self, rows: Vec<u32>) -> Result<Vec<Result<Layout, Inexpressible>>, Failure> {
-        Ok(layout::plan(self.encoded, rows, self.sink.config.wire_format, self.host.facts()?.abilities))
+        let facts = self.host.facts()?;
+        Ok(layout::plan(self.encoded, rows, facts.wire_format, facts.abilities))
     }
 
     fn send_all(

@@ -16,6 +16,7 @@ mod report;
 mod route;
 mod sink;
 mod split;
+mod views;
 mod worker;
 
 pub use destination::Destination;

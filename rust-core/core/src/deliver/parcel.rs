@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Sink;
+use super::views::{self, Remedy};
 use crate::encode::RowId;
 use crate::event::PackId;
 use crate::schema::sql;
@@ -50,31 +51,32 @@ impl Parcel {
 
     pub fn send(&mut self, sink: &Sink) -> Fate {
         let host = self.choose_host(sink);
-        let failure = match self.prepare(sink, &host).and_then(|()| self.post(sink, &host)) {
+        let mut failure = match self.prepare(sink, &host).and_then(|()| self.post(sink, &host)) {
             Ok(()) => return self.stored(sink),
             Err(failure) => failure,
         };
         let is_partial = self.spans_shards && failure.is_from_shard();
+        if failure.verdict == Verdict::View && !is_partial {
+            let table = host.table(&self.insert.table).ok().flatten();
+            match table.map(|table| views::remedy(&host, &table, &self.insert, &failure)) {
+                Some(Remedy::Resend) if self.attempts <= sink.config.retries => {}
+                Some(Remedy::Resend | Remedy::CountAsMissed) => {
+                    views::count_as_missed(sink, &self.insert, &failure);
+                    return self.stored(sink);
+                }
+                Some(Remedy::Blame { verdict, has_other_views }) => {
+                    if has_other_views {
+                        self.count_duplicate(sink, "it keeps no rows, and one of its views failed after others");
+                    }
+                    failure.verdict = verdict;
+                }
+                None => failure.verdict = Verdict::Unknown,
+            }
+        }
         self.in_doubt |= is_partial || matches!(failure.verdict, Verdict::Unknown | Verdict::View);
         match failure.verdict {
             Verdict::View if is_partial => Fate::Refused(failure),
-            Verdict::View if self.attempts <= sink.config.retries && self.doubles_nothing_in_views(&host, &failure) => {
-                Fate::Failed(failure)
-            }
-            Verdict::View => {
-                let (rows, view) = (self.insert.rows, failure.view().unwrap_or("a view"));
-                let line = format!(
-                    "{} has {rows} rows that {} missed: {}",
-                    self.insert.table,
-                    view.escape_debug(),
-                    failure.summary
-                );
-                sink.reporter.at_intervals("view", &line);
-                sink.metrics().record_error(&line);
-                sink.metrics().view_missed_rows.add(rows);
-                sink.metrics().rows.add(rows);
-                self.stored(sink)
-            }
+            Verdict::View => Fate::Failed(failure),
             Verdict::Rows | Verdict::Partitions => Fate::Refused(failure),
             Verdict::StaleSchema => {
                 sink.servers.expire_tables();
@@ -92,12 +94,14 @@ impl Parcel {
 
     /// Gives up on learning whether it was stored.
     pub fn write_off(self, sink: &Sink, why: &str) {
-        sink.metrics().possible_duplicates.add(1);
-        sink.reporter.at_intervals(
-            "duplicate",
-            &format!("up to {} rows may be in {} twice: {why}", self.insert.rows, self.insert.table),
-        );
+        self.count_duplicate(sink, why);
         self.discard(sink);
+    }
+
+    fn count_duplicate(&self, sink: &Sink, why: &str) {
+        sink.metrics().possible_duplicates.add(1);
+        let line = format!("up to {} rows may be in {} twice: {why}", self.insert.rows, self.insert.table);
+        sink.reporter.at_intervals("duplicate", &line);
     }
 
     fn stored(&mut self, sink: &Sink) -> Fate {
@@ -153,27 +157,12 @@ impl Parcel {
         let may_have_stored =
             result.as_ref().err().is_none_or(|failure| matches!(failure.verdict, Verdict::Unknown | Verdict::View));
         if self.in_doubt && !self.insert.deduplicates && may_have_stored {
-            sink.metrics().possible_duplicates.add(1);
-            let line = format!(
-                "sent {} rows again that {} may already have, and it does not deduplicate",
-                self.insert.rows, self.insert.table
+            self.count_duplicate(
+                sink,
+                "an insert that was in doubt was sent again, and the table does not deduplicate",
             );
-            sink.reporter.at_intervals("duplicate", &line);
         }
         result
-    }
-
-    /// True if the table drops the resend, and its only view is the one that got nothing.
-    fn doubles_nothing_in_views(&self, host: &Host, failure: &Failure) -> bool {
-        let reaches_views =
-            host.facts().is_ok_and(|facts| facts.is_on("deduplicate_blocks_in_dependent_materialized_views"));
-        let views = host
-            .table(&self.insert.table)
-            .ok()
-            .flatten()
-            .map(|table| table.description.views.clone())
-            .unwrap_or_default();
-        self.insert.deduplicates && reaches_views && matches!(&views[..], [only] if failure.view() == Some(only))
     }
 }
 

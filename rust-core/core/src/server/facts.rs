@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 
 use super::{Failure, Host};
-use crate::config::Config;
+use crate::config::{Config, WireFormat};
 use crate::encode::layout::Abilities;
 use crate::schema::{sql, time_zone};
 
 pub(super) const TOKEN: &str = "insert_deduplication_token";
 const CHECKS_TYPES: &str = "input_format_with_types_use_header";
+const CONVERTS_NATIVE: &str = "input_format_native_allow_types_conversion";
 /// As a value of `settings.<name>`, keeps the sink from sending that setting.
 const UNSET: &str = "unset";
 
@@ -23,7 +24,7 @@ const PINS: [(&str, &str); 9] = [
     (CHECKS_TYPES, "1"),
     ("input_format_defaults_for_omitted_fields", "1"),
     ("input_format_skip_unknown_fields", "0"),
-    ("input_format_native_allow_types_conversion", "0"),
+    (CONVERTS_NATIVE, "0"),
     ("input_format_binary_read_json_as_string", "1"),
 ];
 const CONSULTED: [&str; 8] = [
@@ -43,6 +44,8 @@ pub struct Facts {
     pub zone: TimeZone,
     pub wide_dates: bool,
     pub abilities: Abilities,
+    /// As configured, unless the server might convert Native to a column's new type where it would refuse RowBinary.
+    pub wire_format: WireFormat,
     /// The settings that each insert carries.
     pub insert_settings: BTreeMap<String, String>,
     /// The user's profile, as far as it matters here.
@@ -68,7 +71,10 @@ impl Facts {
         );
         let formats = host.query_if_allowed("SELECT name FROM system.formats WHERE name LIKE 'RowBinaryWith%'")?;
         let has_format = |name: &str| formats.iter().any(|format| format.text("name") == name);
-        let checks_types = profile.contains_key(CHECKS_TYPES) && has_format("RowBinaryWithNamesAndTypes");
+        let insert_settings = insert_settings(&profile, host.config());
+        let switch = |name| switch(&insert_settings, &profile, name);
+        let checks_types = switch(CHECKS_TYPES) == Some(true) && has_format("RowBinaryWithNamesAndTypes");
+        let is_native_less_safe = checks_types && switch(CONVERTS_NATIVE) != Some(false);
         let windows =
             "SELECT name, value FROM system.merge_tree_settings WHERE name LIKE '%replicated_deduplication_window'";
         let far_dates = "toString(toDate32('1000-01-01')) = '1000-01-01' \
@@ -83,7 +89,8 @@ impl Facts {
                 checks_types,
                 cell_defaults: checks_types && has_format("RowBinaryWithNamesAndTypesAndDefaults"),
             },
-            insert_settings: insert_settings(&profile, host.config()),
+            wire_format: if is_native_less_safe { WireFormat::RowBinary } else { host.config().wire_format },
+            insert_settings,
             table_defaults: pairs(host.query_if_allowed(windows)?),
             profile,
         })
@@ -99,9 +106,14 @@ impl Facts {
 
     /// Whether a setting is on during our inserts.
     pub fn is_on(&self, name: &str) -> bool {
-        let value = self.insert_settings.get(name).or_else(|| self.profile.get(name));
-        value.is_some_and(|value| !["0", "false", "disable"].contains(&value.to_lowercase().as_str()))
+        switch(&self.insert_settings, &self.profile, name) == Some(true)
     }
+}
+
+/// `None` if the server has no such setting.
+fn switch(sent: &BTreeMap<String, String>, profile: &BTreeMap<String, String>, name: &str) -> Option<bool> {
+    let value = sent.get(name).or_else(|| profile.get(name))?;
+    Some(!["0", "false", "disable"].contains(&value.to_lowercase().as_str()))
 }
 
 fn insert_settings(profile: &BTreeMap<String, String>, config: &Config) -> BTreeMap<String, String> {

@@ -1,89 +1,13 @@
-//! What went wrong with a request, and what follows from it.
+//! What went wrong with a request, and what may be said about it.
 
-use std::sync::LazyLock;
+use super::message::Message;
+use super::verdict::{Ending, Verdict, cause, classify};
 
-use regex::Regex;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// Nothing was stored, and the same request may succeed later.
-    Retry,
-    /// Any of the rows may have been stored.
-    Unknown,
-    /// Nothing was stored, perhaps because the table has changed.
-    StaleSchema,
-    /// Nothing was stored, because of particular rows.
-    Rows,
-    /// Nothing was stored, because the rows span too many partitions.
-    Partitions,
-    /// The table has the rows, but a materialized view does not.
-    View,
-    /// Nothing was stored, and nothing will be until someone acts.
-    SetUp,
-}
-
-/// How far a request got.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
-    /// The body was not sent whole, and the server stores nothing of a cut one.
-    NotSent,
-    NoAnswer,
-    /// An answer that is no success. ClickHouse's own have a code.
-    Answer {
-        status: u16,
-        code: Option<u32>,
-    },
-}
-
-/// The one place where a failure is judged. `text` is the server's message.
-pub fn classify(ending: Ending, text: &str) -> Verdict {
-    let code = match ending {
-        Ending::NotSent => return Verdict::Retry,
-        Ending::Answer { code: Some(code), .. } => code,
-        Ending::Answer { status: 429, .. } => return Verdict::Retry,
-        Ending::Answer { status: 408 | 499, .. } => return Verdict::Unknown,
-        Ending::Answer { status: 300..500, .. } => return Verdict::SetUp,
-        Ending::Answer { .. } | Ending::NoAnswer => return Verdict::Unknown,
-    };
-    // A message can quote a row, so the server's own remarks are looked for only where no row's text can stand.
-    let remarks = without_quoted(text);
-    let verdict = match code {
-        3 | 40 | 201 | 202 | 203 | 271 | 285 | 286 | 354 | 473 | 561 | 618 | 745 => Verdict::Retry,
-        252 if remarks.contains("Too many partitions") => Verdict::Partitions,
-        252 => Verdict::Retry,
-        117 if remarks.contains("while reading header") => Verdict::StaleSchema,
-        53 | 70 if row_number(&remarks).is_some() => Verdict::Rows,
-        8 | 10 | 16 | 20 | 32 | 33 | 44 | 47 | 53 | 60 | 70 | 81 | 128 | 131 | 368 => Verdict::StaleSchema,
-        6 | 26 | 27 | 38 | 41 | 69 | 72 | 117 | 153 | 190 | 321 | 349 | 376 | 395 | 407 | 467 | 469 | 675 | 676
-        | 691 => Verdict::Rows,
-        36 if row_number(&remarks).is_some() || remarks.contains("while executing") => Verdict::Rows,
-        36 | 48 | 55 | 62 | 73 | 89 | 115 | 164 | 192..=195 | 291 | 344 | 381 | 452 | 472 | 497 | 516 | 774 => {
-            Verdict::SetUp
-        }
-        _ => Verdict::Unknown,
-    };
-    match (verdict, code) {
-        // These can strike a view before the table has been written, or after.
-        (_, 60 | 81 | 242 | 252 | 497) if verdict != Verdict::Partitions && remarks.contains(VIEW) => Verdict::Unknown,
-        _ if remarks.contains(VIEW) => Verdict::View,
-        _ => verdict,
-    }
-}
-
-const VIEW: &str = "while pushing to view";
-
-fn without_quoted(text: &str) -> String {
-    static QUOTED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*""#).unwrap());
-    // An apostrophe in the server's own prose would pair up with a later quote.
-    static PROSE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"n't\b").unwrap());
-    QUOTED.replace_all(&PROSE.replace_all(text, "nt"), "''").into_owned()
-}
-
-fn row_number(remarks: &str) -> Option<usize> {
-    static ROW: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"at row (\d+)").unwrap());
-    ROW.captures(remarks)?[1].parse().ok()
-}
+/// Errors whose messages speak of the server, the user or the table, and never show a value.
+const ABOUT_SERVER: [u32; 33] = [
+    16, 44, 60, 73, 81, 89, 115, 159, 164, 192, 193, 194, 195, 201, 202, 209, 210, 216, 225, 241, 242, 243, 252, 279,
+    285, 286, 319, 452, 497, 516, 745, 774, 999,
+];
 
 #[derive(Clone, Debug)]
 pub struct Failure {
@@ -97,6 +21,13 @@ pub struct Failure {
     pub try_elsewhere: bool,
 }
 
+/// What must stay out of a failure's summary.
+pub(super) struct Privacy<'a> {
+    pub hides_rows: bool,
+    /// A proxy's error page may repeat the request's headers.
+    pub secrets: Vec<&'a str>,
+}
+
 impl Failure {
     pub fn new(verdict: Verdict, summary: impl Into<String>) -> Self {
         Failure { verdict, code: None, summary: summary.into(), detail: String::new(), try_elsewhere: false }
@@ -106,25 +37,26 @@ impl Failure {
         Failure::new(Verdict::SetUp, summary)
     }
 
-    /// `quotable` says that the message may be logged whatever it holds.
-    pub(super) fn of_request(place: &str, ending: Ending, text: &str, quotable: bool) -> Self {
-        let verdict = classify(ending, text);
-        let line: String = text.trim().chars().take(600).map(|c| if c.is_control() { ' ' } else { c }).collect();
-        let code = if let Ending::Answer { code, .. } = ending { code } else { None };
-        let mut failure = Failure { code, detail: text.trim().to_owned(), ..Failure::new(verdict, "") };
-        let is_about_server =
-            matches!(code, Some(16 | 60 | 81 | 159 | 209 | 210 | 216 | 225 | 241 | 242 | 243 | 279 | 319 | 999));
+    pub(super) fn of_request(place: &str, ending: Ending, text: &str, privacy: &Privacy) -> Self {
+        let (text, code) = (text.trim(), if let Ending::Answer { code, .. } = ending { code } else { None });
+        let mut failure = Failure { code, detail: text.to_owned(), ..Failure::new(classify(ending, text), "") };
+        let masked = privacy.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
+        let line: String = masked.chars().take(600).map(|c| if c.is_control() { ' ' } else { c }).collect();
         failure.summary = match ending {
             Ending::NotSent => format!("cannot reach {place}: {line}"),
             Ending::NoAnswer => format!("no answer from {place}: {line}"),
             Ending::Answer { status: status @ 300..400, .. } => {
                 format!("{place} redirects (HTTP {status}); set `host` to the final address")
             }
-            Ending::Answer { status, code: None } => format!("{place} answers HTTP {status}: {line}"),
-            _ if quotable || is_about_server || matches!(verdict, Verdict::Retry | Verdict::SetUp) => {
-                format!("{place} answers {line}")
+            Ending::Answer { status: 413, code: None } => {
+                format!("{place} answers HTTP 413; lower `batchBytes`, or let the proxy take larger requests")
             }
-            _ => format!("{place} answers {}", failure.code_and_name()),
+            Ending::Answer { status, code: None } if privacy.hides_rows => format!("{place} answers HTTP {status}"),
+            Ending::Answer { status, code: None } => format!("{place} answers HTTP {status}: {line}"),
+            Ending::Answer { code: Some(code), .. } if privacy.hides_rows && !ABOUT_SERVER.contains(&code) => {
+                format!("{place} answers {}", failure.code_and_name())
+            }
+            Ending::Answer { .. } => format!("{place} answers {line}"),
         };
         failure.summary += match code {
             Some(192..=194 | 516) => "; check `user` and `password`",
@@ -136,20 +68,23 @@ impl Failure {
 
     /// Such as `code 469 (VIOLATED_CONSTRAINT)`.
     pub fn code_and_name(&self) -> String {
-        static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\([A-Z][A-Z0-9_]{4,}\)").unwrap());
-        let remarks = without_quoted(&self.detail);
-        let name = NAME.find_iter(&remarks).last().map_or("", |name| name.as_str());
-        format!("code {} {name}", self.code.unwrap_or_default()).trim_end().to_owned()
+        let name = Message::parse(&self.detail).name.map_or(String::new(), |name| format!(" ({name})"));
+        format!("code {}{name}", self.code.unwrap_or_default())
     }
 
     /// The row that the server blames, counted from 0. It is a hint and no more.
     pub fn row(&self) -> Option<usize> {
-        row_number(&without_quoted(&self.detail))?.checked_sub(1)
+        Message::parse(&self.detail).row()
     }
 
-    /// The view that threw.
-    pub fn view(&self) -> Option<&str> {
-        self.detail.rsplit_once(VIEW)?.1.split_whitespace().next().map(|name| name.trim_end_matches([',', '.', ':']))
+    /// From the view that reads the table to the one that threw.
+    pub fn views(&self) -> Vec<&str> {
+        Message::parse(&self.detail).views
+    }
+
+    /// What a view's error would mean if it were the table's own.
+    pub fn cause(&self) -> Verdict {
+        self.code.map_or(self.verdict, |code| cause(code, &Message::parse(&self.detail)))
     }
 
     /// Whether it comes from behind a Distributed table, whose other shards may have stored their part.
@@ -160,36 +95,5 @@ impl Failure {
     /// Whether a server said no, as opposed to saying nothing or being busy.
     pub fn is_refusal(&self) -> bool {
         self.code.is_some_and(|code| ![159, 209, 241, 394, 439].contains(&code)) && self.verdict != Verdict::Retry
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Ending, Verdict, classify};
-
-    #[test]
-    fn failures_are_judged_by_code_and_by_the_servers_own_words() {
-        let cases = [
-            (252, "Too many parts (3001)", Verdict::Retry),
-            (252, "Too many partitions for single INSERT block", Verdict::Partitions),
-            (117, "Type of 'a' must be Int8: (while reading header)", Verdict::StaleSchema),
-            (117, "Cannot parse JSON: (at row 7)", Verdict::Rows),
-            (395, "no: while pushing to view d.v (1234)", Verdict::View),
-            (469, "violated at row 2. Column values: s = 'while pushing to view d.v'", Verdict::Rows),
-            (516, "Authentication failed", Verdict::SetUp),
-            (530, "no kin of 53", Verdict::Unknown),
-        ];
-        for (code, text, verdict) in cases {
-            assert_eq!(classify(Ending::Answer { status: 500, code: Some(code) }, text), verdict, "{text}");
-        }
-    }
-
-    #[test]
-    fn an_answer_without_a_code_is_never_a_success() {
-        let verdict = |status| classify(Ending::Answer { status, code: None }, "");
-        assert_eq!(
-            [200, 302, 413, 429, 502].map(verdict),
-            [Verdict::Unknown, Verdict::SetUp, Verdict::SetUp, Verdict::Retry, Verdict::Unknown]
-        );
     }
 }

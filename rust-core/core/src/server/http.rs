@@ -9,7 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 use ureq::{Agent, SendBody};
 
-use super::failure::{Ending, Failure};
+use super::Ending;
+use super::failure::{Failure, Privacy};
 use crate::config::{Address, Connection};
 use crate::support::lock;
 
@@ -75,10 +76,11 @@ impl Http {
         let password = self.password().map_err(Failure::set_up)?;
         let login = BASE64_STANDARD.encode(format!("{}:{password}", self.connection.user));
         let fail = |ending, text: &str| {
-            // A proxy's error page may repeat the request's headers.
-            let secrets = [&login, &password].into_iter().filter(|secret| secret.len() > 3);
-            let text = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
-            Failure::of_request(&address.to_string(), ending, &text, self.log_raw_data || !request.has_rows)
+            let headers = self.connection.headers.iter().filter_map(|(_, value)| value.to_str().ok());
+            // Masking a shorter text would give it away by where the marks fall.
+            let secrets = [&login[..], &password].into_iter().chain(headers).filter(|secret| secret.len() > 3);
+            let privacy = Privacy { hides_rows: request.has_rows && !self.log_raw_data, secrets: secrets.collect() };
+            Failure::of_request(&address.to_string(), ending, text, &privacy)
         };
         let agent = lock(&self.agents)[usize::from(request.repeatable)].clone();
         let timeout = self.connection.connect_timeout + self.connection.query_timeout + request.extra_time;

@@ -8,20 +8,23 @@ mod guarantee;
 mod host;
 mod http;
 mod insert;
+mod message;
 mod table;
 mod upsert;
+mod verdict;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use facts::Facts;
-pub use failure::{Ending, Failure, Verdict, classify};
+pub use failure::Failure;
 pub use guarantee::Guarantee;
 pub use host::{Host, Record};
 use http::Http;
 pub use insert::Insert;
 pub use table::{Distributed, Table};
+pub use verdict::{Ending, Verdict, classify};
 
 use crate::config::{Address, Config};
 use crate::metrics::Metrics;
