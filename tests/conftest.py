@@ -12,6 +12,7 @@ import pytest
 from rig import Agent, Client, Cluster, Engine, Kafka, LegacyServer, Proxy, Unavailable, debian
 from rig.cluster import running_cluster
 from rig.conf import Keys
+from rig.library import LibrarySink
 from rig.process import Service
 from rig.zookeeper import ZooKeeper
 
@@ -141,6 +142,18 @@ def start_agent(owner: Owner) -> Callable[..., Agent]:
         return owner.adopt(Agent(owner.folder("agent"), conf, **options), start=start)
 
     return start_agent
+
+
+@pytest.fixture
+def open_sink(owner: Owner) -> Callable[..., LibrarySink]:
+    """Opens a sink in this process, by default with a `stateDir` of its own."""
+
+    def open_sink(keys: Keys, state_dir: Path | None = None) -> LibrarySink:
+        sink = LibrarySink(state_dir or owner.folder("state"), keys)
+        owner.stack.callback(sink.close)
+        return sink
+
+    return open_sink
 
 
 @pytest.fixture

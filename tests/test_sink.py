@@ -4,7 +4,9 @@ import pytest
 
 from rig import conf, pipeline
 
-TABLE = "CREATE TABLE t (id UInt32, ts DateTime, level String, note String DEFAULT 'none') ENGINE = MergeTree ORDER BY id"
+TABLE = (
+    "CREATE TABLE t (id UInt32, ts DateTime, level String, note String DEFAULT 'none') ENGINE = MergeTree ORDER BY id"
+)
 
 
 def events(numbers):

@@ -49,6 +49,7 @@ class Proxy:
         self.port = free_port()
         self.host = f"{LOOPBACK}:{self.port}"
         self.requests: list[Request] = []
+        self.tunnels: list[str] = []
         self.insert_count = 0
         self.fault_counts: Counter[str] = Counter()
         self._record = record
@@ -158,6 +159,12 @@ class _Handler(HttpHandler):
 
     def do_GET(self) -> None:
         self.do_POST()
+
+    def do_CONNECT(self) -> None:
+        """Poses as a forward proxy, whose tunnel leads to the server whatever it is asked for."""
+        self.server.proxy.tunnels.append(self.path)
+        self.send_response_only(200)
+        self.end_headers()
 
     def do_POST(self) -> None:
         request = Request(self.path, self.url_params(), self.headers, self.read_body(), Pass())
