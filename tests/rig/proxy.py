@@ -2,6 +2,7 @@
 
 import http.client
 import random
+import select
 import socket
 import threading
 from collections import Counter, deque
@@ -165,6 +166,12 @@ class _Handler(HttpHandler):
         self.server.proxy.tunnels.append(self.path)
         self.send_response_only(200)
         self.end_headers()
+        self.close_connection = True
+        name, _, port = self.server.proxy.server.host.rpartition(":")
+        with socket.create_connection((name, int(port))) as server:
+            other_end = {server: self.connection, self.connection: server}
+            while data := (ready := select.select(list(other_end), [], [])[0][0]).recv(1 << 16):
+                other_end[ready].sendall(data)
 
     def do_POST(self) -> None:
         request = Request(self.path, self.url_params(), self.headers, self.read_body(), Pass())
