@@ -9,6 +9,7 @@ use serde::Serialize;
 use signal_hook::consts::TERM_SIGNALS;
 
 use crate::Result;
+use crate::terminal::{Page, count};
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -48,6 +49,15 @@ impl Tally {
         self.events += receipt.events;
         self.rows += receipt.rows;
         self.rejected += receipt.rejected;
+    }
+
+    pub fn describe_doubts(&self, page: &mut Page) {
+        if self.possible_duplicates > 0 {
+            page.line(format!("{} may be stored twice; `check` says why.", count(self.possible_duplicates, "insert")));
+        }
+        if self.in_doubt > 0 {
+            page.line(format!("Another {} may or may not be stored.", count(self.in_doubt, "event")));
+        }
     }
 }
 

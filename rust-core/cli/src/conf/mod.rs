@@ -35,7 +35,13 @@ pub struct ConfArgs {
 
 pub fn pair(text: &str) -> Result<(String, String)> {
     let (name, value) = text.split_once('=').ok_or("expected a name, = and a value")?;
-    Ok((name.trim().to_owned(), value.to_owned()))
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+/// Whether a key's value must never be printed.
+pub fn is_secret(key: &str) -> bool {
+    let key = key.trim_start_matches("clickhouse.");
+    ["password", "proxy"].contains(&key) || key.starts_with("httpHeader.")
 }
 
 /// The keys under one prefix, without it.
@@ -75,6 +81,8 @@ pub struct SinkConf {
     pub keys: Section,
     /// The sink's keys that Flume drops, because nothing is left of their values once they are trimmed.
     pub dropped: Vec<String>,
+    /// Those that `--set` gives.
+    pub overridden: Vec<String>,
     home: PathBuf,
 }
 
@@ -88,6 +96,7 @@ impl SinkConf {
             agent: Section::default(),
             keys: Section::default(),
             dropped: Vec::new(),
+            overridden: args.set.iter().map(|(key, _)| key.trim_start_matches("clickhouse.").to_owned()).collect(),
             home: system.entry("user.home".into()).or_insert_with(own_home).as_str().into(),
         };
         if let Some(path) = &args.conf {
@@ -137,11 +146,15 @@ impl SinkConf {
         }
     }
 
-    pub fn config(&self) -> Result<Config> {
+    pub fn required(&self) -> Result<&Self> {
         if self.keys.0.is_empty() {
             return Err("name the sink: --conf flume.conf, or --set host=… --set table=…".into());
         }
-        let config = Config::new(&self.name, &self.home, self.keys.0.clone());
+        Ok(self)
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let config = Config::new(&self.name, &self.home, self.required()?.keys.0.clone());
         let mut config = config.map_err(|problem| format!("{}: {problem}", self.prefix()))?;
         // Whoever runs the command can read the events anyway.
         config.log_raw_data = true;

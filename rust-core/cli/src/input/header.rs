@@ -113,13 +113,20 @@ impl Expected {
 
     fn field_for(&self, title: &str) -> Option<String> {
         let exact = self.taken.iter().find(|name| *name == title);
-        exact.or_else(|| self.taken.iter().find(|name| fold(name) == fold(title))).cloned()
+        let folded = Some(fold(title)).filter(|folded| !folded.is_empty());
+        exact.or_else(|| self.taken.iter().find(|name| Some(fold(name)) == folded)).cloned()
     }
 }
 
 /// `User ID` is a title for `user_id`.
 fn fold(name: &str) -> String {
-    name.trim_start_matches('#').trim().trim_matches('"').to_lowercase().replace([' ', '-'], "_")
+    underscored(name).to_lowercase()
+}
+
+/// The words of a name, joined by underscores.
+pub fn underscored(name: &str) -> String {
+    let words = name.split(|character: char| !character.is_alphanumeric() && character != '_');
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
 }
 
 pub fn filled(row: &[String]) -> usize {

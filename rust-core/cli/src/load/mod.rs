@@ -164,7 +164,7 @@ fn progress_bar(total_bytes: Option<u64>) -> ProgressBar {
 
 impl Report for Loaded {
     fn describe(&self, page: &mut Page) {
-        let Tally { events, rows, rejected, possible_duplicates, in_doubt } = self.tally;
+        let Tally { events, rows, rejected, in_doubt, .. } = self.tally;
         if self.unchanged {
             page.line(format!("Loaded nothing: {} is unchanged.", self.table));
             return self.reasons.describe(page);
@@ -179,12 +179,7 @@ impl Report for Loaded {
             let (events, folder) = (count(rejected, "event"), self.dead_letters.display());
             page.line(format!("Set aside {events} in {folder}; `rejected` says why, and `replay` sends them again."));
         }
-        if possible_duplicates > 0 {
-            page.line(format!("{} may be stored twice; `check` says why.", count(possible_duplicates, "insert")));
-        }
-        if in_doubt > 0 {
-            page.line(format!("Another {} may or may not be stored.", count(in_doubt, "event")));
-        }
+        self.tally.describe_doubts(page);
         if self.error.is_some() && self.tally.rows + in_doubt > 0 && self.partitions.is_empty() {
             page.line("Loading the same files again would store those rows twice. --atomic stores all or nothing.");
         }

@@ -32,6 +32,7 @@ pub struct PreviewedEvent {
 #[derive(Clone)]
 pub struct Cell {
     pub column: String,
+    pub type_name: String,
     /// The value, or for a missing one the DEFAULT expression or the type's own default.
     pub text: String,
     pub is_missing: bool,
@@ -114,5 +115,10 @@ fn cell(schema: &Schema, column: &Column, bytes: &[u8]) -> Cell {
         [] => render(&column.ty, &own_default, &schema.server_zone),
         _ => render(&column.ty, bytes, &schema.server_zone),
     };
-    Cell { column: column.name().to_owned(), text, is_missing: bytes.is_empty() }
+    Cell {
+        column: column.name().to_owned(),
+        type_name: column.declared.type_name.clone(),
+        text,
+        is_missing: bytes.is_empty(),
+    }
 }

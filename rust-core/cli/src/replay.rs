@@ -1,0 +1,236 @@
+//! `replay`: sends dead letters again.
+//!
+//! It takes their files by renaming them, so that the agent starts a new one. A taken file never changes while it is
+//! sent, so it is cut into the same batches on every run, and the journal knows those that are done.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use flume_clickhouse_core::config::{Dialect, Piece, Template};
+use flume_clickhouse_core::event::{Batch, PackId};
+use flume_clickhouse_core::state::dead_letters::{DeadLetter, DeadLetters, PREFIX};
+use flume_clickhouse_core::state::{private, replace, sync_name};
+use flume_clickhouse_core::support::random_id;
+use flume_clickhouse_core::{Config, Role, Sink, Worker};
+use regex::Regex;
+use serde::Serialize;
+use twox_hash::XxHash64;
+
+use crate::Result;
+use crate::conf::SinkConf;
+use crate::delivery::{Patience, Tally, catch_interrupts, check_interrupt};
+use crate::input::about;
+use crate::rejected::{files, read_lines};
+use crate::terminal::{Page, Report, count};
+
+const TAKEN: &str = "replaying-";
+/// No key sets these, since a replay must resume with the batches that it began with.
+const BATCH_EVENTS: usize = 10_000;
+const BATCH_BYTES: usize = 8 << 20;
+
+#[derive(clap::Args)]
+pub struct ReplayArgs {
+    /// Also sends dead letters that were meant for another table than the sink's
+    #[arg(long)]
+    any_table: bool,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+#[derive(Default, Serialize)]
+pub struct Replayed {
+    folder: String,
+    #[serde(flatten)]
+    tally: Tally,
+    /// Lines that stay as they are.
+    other_tables: usize,
+    unreadable: usize,
+    error: Option<String>,
+}
+
+struct Replay<'a> {
+    args: &'a ReplayArgs,
+    config: Config,
+    own_tables: Regex,
+    /// Only one is open at a time, so that each gets the same journal.
+    outlet: Option<(Arc<Sink>, Worker)>,
+    report: Replayed,
+}
+
+pub fn run(conf: &SinkConf, args: &ReplayArgs) -> Result<Replayed> {
+    let mut config = conf.config()?;
+    let dead_letters = DeadLetters::of(&config);
+    let report = Replayed { folder: dead_letters.folder.display().to_string(), ..Replayed::default() };
+    if files(&dead_letters)?.is_empty() {
+        return Ok(report);
+    }
+    // What still fails only takes the place of what it was, so the cap must not stop or drop anything.
+    (config.max_rejected_bytes, config.drop_oldest_rejected) = (u64::MAX, false);
+    let _alone = lock_out_others(&config.state_dir)?;
+    let mut replay = Replay { args, own_tables: own_tables(&config), config, outlet: None, report };
+    replay.worker(&Dialect::default())?;
+    catch_interrupts()?;
+    let taken = take(&dead_letters).map_err(|error| about(&dead_letters.folder, error))?;
+    replay.report.error = taken.iter().try_for_each(|file| replay.send_file(file)).err();
+    replay.report.error.iter().for_each(|problem| log::error!("{problem}"));
+    replay.close();
+    Ok(replay.report)
+}
+
+fn lock_out_others(state_dir: &Path) -> Result<File> {
+    let path = state_dir.join("replay.lock");
+    let file = private().open(&path).map_err(|error| about(&path, error))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(about(state_dir, "another replay is at work here")),
+        Err(TryLockError::Error(error)) => Err(about(&path, error)),
+    }
+}
+
+/// Matches the tables that this sink's dead letters can name. Several sinks may share a `stateDir`.
+fn own_tables(config: &Config) -> Regex {
+    let piece = |piece: &Piece| match piece {
+        Piece::Literal(text) => {
+            format!("(?:{}|{})", regex::escape(text), regex::escape(&text.escape_debug().to_string()))
+        }
+        _ => ".*".to_owned(),
+    };
+    let pattern = |template: &Template| template.pieces.iter().map(piece).collect::<String>();
+    let (database, table) = (pattern(&config.target.database), pattern(&config.target.table));
+    Regex::new(&format!(r"^{database}\.{table}$")).expect("all text in it is escaped")
+}
+
+/// Those of an interrupted replay come first, as they are older.
+fn take(dead_letters: &DeadLetters) -> io::Result<Vec<PathBuf>> {
+    let _lock = dead_letters.lock()?;
+    let mut taken = Vec::new();
+    for (path, _) in dead_letters.files()? {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let stamp = name.trim_start_matches(PREFIX);
+        let new = path.with_file_name(format!("{TAKEN}{stamp}-{:08x}.jsonl", random_id() as u32));
+        taken.push(if name.starts_with(TAKEN) { path } else { fs::rename(&path, &new).map(|()| new)? });
+    }
+    taken.first().map(|path| sync_name(path)).transpose()?;
+    taken.sort();
+    Ok(taken)
+}
+
+impl Replay<'_> {
+    fn send_file(&mut self, path: &Path) -> Result<()> {
+        let size = path.metadata().map_err(|error| about(path, error))?.len();
+        // All that settles which events a batch has.
+        let selection = if self.args.any_table { "" } else { self.own_tables.as_str() };
+        let identity = format!("{} {size} {selection}", path.file_name().unwrap_or_default().display());
+        let mut id = PackId { origin: XxHash64::oneshot(0, identity.as_bytes()), number: 0 };
+        let (mut batch, mut dialect, mut kept) = (Batch::default(), Dialect::default(), Vec::new());
+        read_lines(path, |line, letter| {
+            let Some((body, letter)) = self.admit(letter) else {
+                kept.extend(line.iter().chain(b"\n"));
+                return Ok(());
+            };
+            if letter.dialect != dialect || batch.len() >= BATCH_EVENTS || batch.byte_len() >= BATCH_BYTES {
+                self.send(std::mem::take(&mut batch), &dialect, &mut id)?;
+                dialect = letter.dialect;
+            }
+            batch.push(&body, letter.headers.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())));
+            Ok(())
+        })?;
+        self.send(batch, &dialect, &mut id)?;
+        give_back(path, &kept).map_err(|error| about(path, error))
+    }
+
+    /// With its body, if it is to be sent.
+    fn admit(&mut self, letter: Result<DeadLetter>) -> Option<(Vec<u8>, DeadLetter)> {
+        match letter.and_then(|letter| Ok((letter.body()?, letter))) {
+            Ok((body, letter)) if self.args.any_table || self.own_tables.is_match(&letter.table) => {
+                return Some((body, letter));
+            }
+            Ok(_) => self.report.other_tables += 1,
+            Err(_) => self.report.unreadable += 1,
+        }
+        None
+    }
+
+    fn send(&mut self, mut batch: Batch, dialect: &Dialect, id: &mut PackId) -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        check_interrupt()?;
+        batch.identify(*id);
+        id.number += 1;
+        let (patience, has_begun) = (self.args.patience, self.report.tally.rows > 0);
+        let worker = self.worker(dialect)?;
+        *worker.batch() = batch;
+        let receipt = patience.deliver(worker, || has_begun).map_err(|given_up| {
+            self.report.tally.in_doubt += given_up.in_doubt;
+            given_up.problem
+        })?;
+        self.report.tally.add(receipt);
+        Ok(())
+    }
+
+    fn worker(&mut self, dialect: &Dialect) -> Result<&mut Worker> {
+        if self.outlet.as_ref().is_some_and(|(sink, _)| sink.config().input.dialect != *dialect) {
+            self.close();
+        }
+        let outlet = self.outlet.take().map_or_else(|| self.open(dialect), Ok)?;
+        Ok(&mut self.outlet.insert(outlet).1)
+    }
+
+    /// Preparing also settles the insert that an interrupted replay left in doubt.
+    fn open(&self, dialect: &Dialect) -> Result<(Arc<Sink>, Worker)> {
+        let mut config = self.config.clone();
+        config.input.adopt(dialect);
+        let sink = Sink::open(config, Role::Replay)?;
+        let mut worker = sink.worker()?;
+        worker.prepare()?;
+        Ok((sink, worker))
+    }
+
+    fn close(&mut self) {
+        if let Some((sink, _)) = self.outlet.take() {
+            self.report.tally.possible_duplicates += sink.metrics().possible_duplicates.get() as usize;
+        }
+    }
+}
+
+/// Removes a file that has been sent, or all of it but the lines to keep. A crash leaves no line in two places.
+fn give_back(path: &Path, kept: &[u8]) -> io::Result<()> {
+    if kept.is_empty() {
+        return fs::remove_file(path);
+    }
+    replace(path, kept)?;
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let stamp = name.trim_start_matches(TAKEN).split('-').next().unwrap_or_default();
+    fs::rename(path, path.with_file_name(format!("{PREFIX}{stamp}-{:08x}.jsonl", random_id() as u32)))
+}
+
+impl Report for Replayed {
+    fn describe(&self, page: &mut Page) {
+        let Tally { events, rows, rejected, .. } = self.tally;
+        if events + self.other_tables + self.unreadable == 0 && self.error.is_none() {
+            return page.line(format!("No dead letters in {}.", self.folder));
+        }
+        page.line(format!("Replayed {}, and stored {}.", count(events, "event"), count(rows, "row")));
+        if rejected > 0 {
+            page.line(format!("Set aside {} again; `rejected` says why.", count(rejected, "event")));
+        }
+        if self.other_tables > 0 {
+            let letters = count(self.other_tables, "dead letter");
+            page.line(format!("Left {letters} of other tables; --any-table sends those to this sink's table too."));
+        }
+        if self.unreadable > 0 {
+            page.line(format!("Left {} that cannot be read in {}.", count(self.unreadable, "line"), self.folder));
+        }
+        self.tally.describe_doubts(page);
+        if self.error.is_some() {
+            page.line("The rest is kept. Run `replay` again, and it goes on where it stopped.");
+        }
+    }
+
+    fn exit_code(&self) -> u8 {
+        if self.error.is_some() { 2 } else { u8::from(self.tally.rejected + self.other_tables + self.unreadable > 0) }
+    }
+}
