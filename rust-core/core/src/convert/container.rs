@@ -1,20 +1,33 @@
 //! Arrays, maps, tuples and JSON columns, from JSON or from ClickHouse's literals.
 
-use super::{Context, fault, write_default, write_string, write_varint};
+use super::{Context, allowance, fault, write_default, write_varint};
 use crate::parse::{Kind, Value, json};
 use crate::schema::Type;
 use crate::support::excerpt;
 
 /// Whether text for this type is a literal whose strings stand in single quotes.
-pub(super) fn is_literal_for(ty: &Type, text: &[u8]) -> bool {
-    ty.contains(|ty| matches!(ty, Type::Array(_) | Type::Map(_) | Type::Tuple { .. }))
+pub(super) fn is_literal_for(ty: &Type, text: &[u8], max_depth: usize) -> bool {
+    ty.contains(|ty| matches!(ty, Type::Array(_) | Type::Map(_) | Type::Tuple { .. } | Type::Dynamic))
         && matches!(text.first(), Some(b'[' | b'(' | b'{'))
         && text.iter().find(|byte| b"'\"".contains(byte)) == Some(&b'\'')
+        && json::whole(text, max_depth, true).is_ok()
+}
+
+/// The items of `<tags><tag>a</tag></tags>`, unless an item could be that whole object.
+fn unwrapped<'a>(item: &Type, value: Value<'a>) -> Value<'a> {
+    let mut members = json::members(value);
+    let (Some((key, inner)), None) = (members.next(), members.next()) else { return value };
+    match item.base() {
+        Type::Map(_) | Type::Json(_) => value,
+        Type::Tuple { names, .. } if names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(key.bytes)) => value,
+        _ => inner,
+    }
 }
 
 /// Writes the items and then, before them, their number.
 #[inline]
 pub(super) fn counted<T>(
+    container: Value,
     items: impl Iterator<Item = T>,
     out: &mut Vec<u8>,
     mut write: impl FnMut(T, &mut Vec<u8>) -> Result<(), String>,
@@ -24,6 +37,9 @@ pub(super) fn counted<T>(
     for item in items {
         write(item, out)?;
         count += 1;
+        if out.len() - start > allowance(container.bytes.len()) {
+            return Err(format!("{} would take too much room for its size", excerpt(container.bytes)));
+        }
     }
     if count < 0x80 {
         out[start] = count as u8;
@@ -44,20 +60,24 @@ impl Context {
             let parsed = json::whole(given.bytes, self.max_depth, !matches!(ty, Type::Json(_)));
             parsed.map_err(|_| fault(given, "is not a well-formed array or object", ty))?
         };
+        let value = match ty {
+            Type::Array(item) if self.lone_items => unwrapped(item, value),
+            _ => value,
+        };
         match ty {
             _ if value.kind == Kind::Null => Ok(()),
             Type::Array(item) if value.is_list() => {
-                counted(json::items(value), out, |v, out| self.write_element(item, v, out))
+                counted(value, json::items(value), out, |v, out| self.write_element(item, v, out))
             }
             Type::Array(item) if self.lone_items => {
-                counted([value].into_iter(), out, |v, out| self.write_element(item, v, out))
+                counted(value, [value].into_iter(), out, |v, out| self.write_element(item, v, out))
             }
-            Type::Map(pair) if value.is_object() => counted(json::members(value), out, |(key, member), out| {
+            Type::Map(pair) if value.is_object() => counted(value, json::members(value), out, |(key, member), out| {
                 self.write_key(&pair[0], key, out)?;
                 self.write_element(&pair[1], member, out)
             }),
             Type::Map(pair) if value.is_list() => {
-                counted(json::items(value), out, |v, out| self.write_in_order(ty, &pair[..], v, out))
+                counted(value, json::items(value), out, |v, out| self.write_in_order(ty, &pair[..], v, out))
             }
             Type::Tuple { items, .. } if value.is_list() => self.write_in_order(ty, items, value, out),
             Type::Tuple { names, items } if value.is_object() && !names.is_empty() => {
@@ -126,30 +146,5 @@ impl Context {
                 Ok(())
             }
         })
-    }
-
-    /// The server parses the text. It would wrap a number that does not fit a typed path, so those are tried here.
-    pub(super) fn write_json(
-        &mut self,
-        typed: &[(String, Type)],
-        object: Value,
-        out: &mut Vec<u8>,
-    ) -> Result<(), String> {
-        let start = out.len();
-        for (path, ty) in typed {
-            if let Some(value) = json::at_path(object, path) {
-                self.write(ty, value, out).map_err(|reason| format!("at {path:?}, {reason}"))?;
-                out.truncate(start);
-            }
-        }
-        let suspect = object.bytes.iter().fold(false, |found, &byte| found | (byte < 0x20) | (byte == b'\\'));
-        if object.kind == Kind::Json && !suspect {
-            write_string(object.bytes, out);
-        } else {
-            let mut mended = Vec::with_capacity(object.bytes.len());
-            json::write(object, true, &mut mended).map_err(|why| fault(object, why, &Type::Json(Vec::new())))?;
-            write_string(&mended, out);
-        }
-        Ok(())
     }
 }

@@ -28,7 +28,7 @@ fn typed(value: Value, max_depth: usize) -> Value {
         |text: &[u8]| number::float::<f64>(text).is_ok_and(|number| number.to_string().as_bytes() == text);
     match json::whole(value.bytes, max_depth, false).or_else(|_| json::whole(value.bytes, max_depth, true)) {
         Ok(parsed) if parsed.bytes.len() == value.bytes.len() => match parsed.kind {
-            Kind::Number if is_integer(parsed.bytes) || round_trips(parsed.bytes) => parsed,
+            Kind::Number if is_integer(parsed.bytes) && parsed.bytes.len() <= 76 || round_trips(parsed.bytes) => parsed,
             Kind::Bool | Kind::Json | Kind::Literal => parsed,
             _ => value,
         },
@@ -52,6 +52,9 @@ fn preference(member: &Type, value: Value) -> u8 {
                 .is_some_and(|(_, lost)| !lost);
             if exact { 1 } else { 8 }
         }
+        // Such a number is most likely an id, whose last digits a float would lose.
+        (Type::Float64, Kind::Number) if is_integer(value.bytes) && value.bytes.len() > 15 => 8,
+        (Type::Float32, Kind::Number) if is_integer(value.bytes) && value.bytes.len() > 7 => 9,
         (Type::Float64, Kind::Number) => 2,
         (Type::Float32, Kind::Number) => 3,
         (Type::Tuple { .. }, _) if value.bytes.starts_with(b"(") => 0,
@@ -65,7 +68,7 @@ fn preference(member: &Type, value: Value) -> u8 {
         (Type::Ipv6, Kind::Text | Kind::String) => 5,
         (Type::String, _) => 6,
         (Type::FixedString(_), _) => 7,
-        _ => 9,
+        _ => 10,
     }
 }
 
@@ -111,7 +114,7 @@ impl Context {
             }
             _ if value.is_list() => {
                 out.extend(code::ARRAY);
-                return counted(json::items(value), out, |item, out| self.write(&Type::Dynamic, item, out));
+                return counted(value, json::items(value), out, |item, out| self.write(&Type::Dynamic, item, out));
             }
             _ if value.is_object() => {
                 out.extend(code::JSON);

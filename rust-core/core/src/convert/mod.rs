@@ -4,9 +4,11 @@
 //! clamped or guessed.
 
 mod container;
-pub(crate) mod dynamic;
+mod dynamic;
 mod identifier;
+mod json_column;
 pub mod number;
+pub mod render;
 pub mod time;
 
 use time::TimeReader;
@@ -122,7 +124,9 @@ impl Context {
     #[inline(never)]
     fn write_escaped(&mut self, ty: &Type, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
         // In TabSeparated, a literal has the escapes of its own strings and no others.
-        if value.kind == Kind::Text && value.escape == Escape::ClickHouse && container::is_literal_for(ty, value.bytes)
+        if value.kind == Kind::Text
+            && value.escape == Escape::ClickHouse
+            && container::is_literal_for(ty, value.bytes, self.max_depth)
         {
             return self.write(ty, Value::text(value.bytes), out);
         }
@@ -154,6 +158,12 @@ impl Context {
         }
         Ok(())
     }
+}
+
+/// The room that the values from this much text may take, so that a small event cannot fill the memory.
+#[inline]
+pub fn allowance(length: usize) -> usize {
+    ((16 << 20) + 64 * length).min(1 << 30)
 }
 
 #[cold]

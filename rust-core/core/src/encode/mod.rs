@@ -4,7 +4,6 @@ mod cells;
 pub mod compress;
 pub mod layout;
 mod native;
-pub mod render;
 mod row_binary;
 mod table;
 
@@ -13,6 +12,7 @@ use std::sync::Arc;
 pub use cells::{Cells, Encoded, RowId};
 use table::TableWriter;
 
+pub use crate::convert::render;
 use crate::event::{Event, Rejection};
 use crate::map::{Mapper, Reading, UnknownField};
 use crate::schema::Schema;

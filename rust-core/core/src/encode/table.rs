@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Cells, Encoded, RowId};
-use crate::convert::{Converter, read_varint, write_default, write_varint};
+use crate::convert::{Converter, allowance, read_varint, write_default, write_varint};
 use crate::event::Rejection;
 use crate::map::{Rank, Reading, Rows, UnknownField};
 use crate::parse::Value;
 use crate::schema::{Schema, Type};
 
-/// One event's rows may take this much, and [`GROWTH`] times the event's size.
-const EVENT_ALLOWANCE: usize = 16 << 20;
-const GROWTH: usize = 64;
+const TOO_LARGE: &str = "the event's rows are too large for its size; send fewer rows in one event";
 const MAX_EVENT_CELLS: usize = 64 << 20;
 
 pub(super) struct TableWriter {
@@ -70,7 +68,7 @@ impl TableWriter {
     #[inline]
     pub fn start_event(&mut self, event: u32, length: usize) {
         self.next = RowId { event, ordinal: 0 };
-        self.allowance = self.written + (EVENT_ALLOWANCE + GROWTH * length).min(1 << 30);
+        self.allowance = self.written + allowance(length);
     }
 
     pub fn drop_event(&mut self) {
@@ -104,12 +102,13 @@ impl TableWriter {
     #[cold]
     fn put_again(&mut self, column: usize, rank: Rank, value: Value) {
         let row = self.encoded.ids.len();
-        let (earlier, earlier_rank) = (self.encoded.columns[column].get(row).to_vec(), self.converters[column].1);
+        let (earlier, earlier_rank) = (self.encoded.columns[column].get(row), self.converters[column].1);
         let failed = self.faults.iter().any(|fault| fault.0 == column);
         let is_missing = earlier.is_empty() && !failed;
         if rank < earlier_rank && !(is_missing && rank == Rank::Fallback) || rank == earlier_rank && failed {
             return;
         }
+        let earlier = earlier.to_vec();
         self.faults.retain(|fault| fault.0 != column);
         self.encoded.columns[column].resize(row);
         self.append(column, rank, value);
@@ -139,7 +138,13 @@ impl TableWriter {
                     cells.resize(row);
                     let start = cells.bytes.len();
                     write_varint(length, &mut cells.bytes);
-                    (0..length).for_each(|_| write_default(&column.ty.children()[0], &mut cells.bytes));
+                    for _ in 0..length {
+                        write_default(&column.ty.children()[0], &mut cells.bytes);
+                        if self.written + cells.bytes.len() - start > self.allowance {
+                            cells.bytes.truncate(start);
+                            return Err(Rejection::new(TOO_LARGE));
+                        }
+                    }
                     self.written += cells.bytes.len() - start;
                     cells.end_cell();
                 }
@@ -176,7 +181,7 @@ impl Rows for TableWriter {
             self.even_out_nested(row)?;
         }
         if self.written > self.allowance || self.next.ordinal as usize * self.converters.len() > MAX_EVENT_CELLS {
-            return Err(Rejection::new("the event's rows are too large for its size; send fewer rows in one event"));
+            return Err(Rejection::new(TOO_LARGE));
         }
         self.encoded.ids.push(self.next);
         self.next.ordinal += 1;

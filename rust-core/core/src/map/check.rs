@@ -28,6 +28,15 @@ pub fn field_order(input: &Input, schema: &Schema) -> Vec<String> {
     if has_names { Vec::new() } else { fed.iter().map(|column| column.name().to_owned()).collect() }
 }
 
+/// The default order without the columns that the sink cannot write, if there are any. Events may leave those out.
+pub(super) fn writable_order(input: &Input, schema: &Schema) -> Option<Vec<String>> {
+    let is_unwritable = |name: &String| {
+        schema.position(name).is_some_and(|index| matches!(schema.columns[index].ty, Type::Unsupported(_)))
+    };
+    let (unwritable, writable): (Vec<_>, _) = field_order(input, schema).into_iter().partition(is_unwritable);
+    (input.columns.is_none() && !unwritable.is_empty()).then_some(writable)
+}
+
 /// Finds the mistakes that would silently leave a column empty.
 pub fn check(reading: &Reading, schema: &Schema) -> Result<(), String> {
     let input = &reading.input;

@@ -99,12 +99,15 @@ pub(super) struct Fields {
     /// How many fields a format holds on to by index.
     pinned: usize,
     name_bytes: usize,
+    /// Once the limits are passed within one event, this field stands for each further name that no column wants.
+    spare: Option<usize>,
 }
 
 impl Fields {
     pub fn new(sources: impl IntoIterator<Item = (String, usize)>) -> Self {
         let (wanted, folded, prefixes) = Default::default();
-        let mut fields = Fields { list: vec![Field::default()], wanted, folded, prefixes, pinned: 1, name_bytes: 0 };
+        let mut fields =
+            Fields { list: vec![Field::default()], wanted, folded, prefixes, pinned: 1, name_bytes: 0, spare: None };
         for (path, column) in sources {
             let lower = path.to_lowercase();
             fields.prefixes.extend(lower.match_indices('.').map(|(dot, _)| lower[..=dot].to_owned()));
@@ -150,7 +153,9 @@ impl Fields {
 
     pub fn look_up(&mut self, parent: usize, previous: usize, name: &[u8]) -> usize {
         let index = self.list[parent].children.get(name).copied().unwrap_or_else(|| self.learn(parent, name));
-        *if previous == parent { &mut self.list[parent].first } else { &mut self.list[previous].next } = index;
+        if self.spare.is_none() {
+            *if previous == parent { &mut self.list[parent].first } else { &mut self.list[previous].next } = index;
+        }
         index
     }
 
@@ -172,7 +177,7 @@ impl Fields {
         let word =
             |byte: fn(u8) -> u8| json_key.iter().take(16).rev().fold(0, |word, b| word << 8 | u128::from(byte(*b)));
         self.name_bytes += path.len();
-        self.list.push(Field {
+        let field = Field {
             columns,
             folded: exact.is_none(),
             has_children: self.prefixes.contains(&lower) || self.prefixes.contains(&(lower + ".")),
@@ -181,18 +186,32 @@ impl Fields {
             name_start,
             path,
             ..Field::default()
-        });
-        let index = self.list.len() - 1;
+        };
+        let is_spare = self.is_full() && field.columns.is_empty() && !field.has_children;
+        if let Some(spare) = self.spare.filter(|_| is_spare) {
+            self.list[spare] = field;
+            return spare;
+        }
+        let index = self.list.len();
+        self.list.push(field);
+        if is_spare {
+            return *self.spare.insert(index);
+        }
         self.list[parent].children.insert(name.into(), index);
         index
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.list.len() > self.pinned + MAX_FIELDS || self.name_bytes > MAX_NAME_BYTES
     }
 
     /// Called between events, when nobody holds the index of a field that is not pinned.
     #[inline]
     pub fn bound(&mut self) {
-        if self.list.len() > self.pinned + MAX_FIELDS || self.name_bytes > MAX_NAME_BYTES {
+        if self.is_full() {
             self.list.truncate(self.pinned);
-            self.name_bytes = 0;
+            (self.name_bytes, self.spare) = (0, None);
             for field in &mut self.list {
                 field.children.retain(|_, index| *index < self.pinned);
                 (field.first, field.next) = (ROOT, ROOT);

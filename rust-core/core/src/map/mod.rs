@@ -96,7 +96,10 @@ impl Mapper {
             (Format::Logfmt, _) => Syntax::Logfmt,
             (Format::Xml, _) => Syntax::Xml(xml::Rewriter::default(), Vec::new()),
             (Format::Raw, _) => Syntax::Raw(order.first().map(|name| row.fields.pinned(name, false))),
-            _ => Syntax::Positional(Positional::new(input, &order, earlier, &mut row.fields)),
+            _ => {
+                let others = [earlier, check::writable_order(input, schema).as_slice()].concat();
+                Syntax::Positional(Positional::new(input, &order, &others, &mut row.fields))
+            }
         };
         for path in &reading.routing_fields {
             row.fields.pinned(path, true);

@@ -136,11 +136,14 @@ impl RowMapper {
                 if *count > length {
                     return Err(Rejection::new("an object in an array has the same key twice").into());
                 }
-                array.extend(b"null,".repeat(length - *count).iter().chain(value.bytes).chain(b","));
+                array.extend(b"null,".repeat(length - *count));
+                json::write(value, false, array).map_err(|why| Rejection::new(format!("a value in an array {why}")))?;
+                array.push(b',');
                 *count = length + 1;
             }
             length += 1;
         }
+        self.matched |= length == 0;
         for (index, count, mut array) in arrays {
             array.extend(b"null,".repeat(length - count));
             array.pop();

@@ -6,6 +6,7 @@ use super::{Escape, Kind, Value};
 use crate::support::nearest;
 
 const QUOTED: &str = r#"[^"\\]*(?:\\.[^"\\]*)*"#;
+const PRIORITY: &str = r"<(?<priority>0?\d?\d|1[0-8]\d|19[01])>";
 const LOG4J_TIME: &str =
     r"(?:\d{4}[-/]\d\d[-/]\d\d[ T]|\d\d \w{3} \d{4} )\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?";
 
@@ -46,12 +47,14 @@ fn built_in(name: &str) -> Option<(Family, String)> {
         }
         "syslog" | "syslog3164" | "rfc3164" => (
             Family::Syslog,
-            r"(?:<(?<priority>\d{1,3})>)?(?<timestamp>[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d(?:\.\d+)?|\d{4}-[^ ]+) (?<hostname>[^ ]*[^ :]) (?:(?<app_name>[^ \[]+?)(?:\[(?<proc_id>[^\] ]*)\])?:(?: |$))?(?<message>.*)".into(),
+            format!(
+                r"(?:{PRIORITY})?(?<timestamp>[A-Z][a-z]{{2}} +\d\d? \d\d:\d\d:\d\d(?:\.\d+)?|\d{{4}}-[^ ]+) (?<hostname>[^ ]*[^ :]) (?:(?<app_name>[^ \[]+?)(?:\[(?<proc_id>[^\] ]*)\])?:(?: |$))?(?<message>.*)"
+            ),
         ),
         "syslog5424" | "rfc5424" => (
             Family::Syslog,
             format!(
-                r#"<(?<priority>\d{{1,3}})>(?<version>\d\d?) (?<timestamp>[^ ]+) (?<hostname>[^ ]+) (?<app_name>[^ ]+) (?<proc_id>[^ ]+) (?<msg_id>[^ ]+) (?<structured_data>-|(?:\[(?:[^\]"]|"{QUOTED}")*\])+)(?: (?:\xef\xbb\xbf)?(?<message>.*))?"#
+                r#"{PRIORITY}(?<version>\d\d?) (?<timestamp>[^ ]+) (?<hostname>[^ ]+) (?<app_name>[^ ]+) (?<proc_id>[^ ]+) (?<msg_id>[^ ]+) (?<structured_data>-|(?:\[(?:[^\]"]|"{QUOTED}")*\])+)(?: (?:\xef\xbb\xbf)?(?<message>.*))?"#
             ),
         ),
         // The thread may come before or after the level. A name's trailing underscore is dropped.

@@ -1,6 +1,5 @@
 //! Reads `name=value name="quoted value" flag`.
 
-use super::scan::find_either;
 use super::{Escape, Kind, Value, json};
 
 /// A name and its value. A word without `=` has none.
@@ -27,8 +26,7 @@ pub fn next_pair<'a>(text: &mut &'a [u8]) -> Option<Result<Pair<'a>, &'static st
             (Some(Value { bytes: &quoted[..length], kind: Kind::Text, escape }), rest)
         }
         [b'=', bare @ ..] => {
-            let word = &bare[..find_either(bare, b' ', b'\t').unwrap_or(bare.len())];
-            let value = word.iter().position(|&byte| byte == b'\n').map_or(word, |end| word[..end].trim_ascii_end());
+            let value = &bare[..bare.iter().position(u8::is_ascii_whitespace).unwrap_or(bare.len())];
             (Some(Value::text(value)), &bare[value.len()..])
         }
         _ => (None, rest),

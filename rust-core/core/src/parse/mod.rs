@@ -96,6 +96,7 @@ pub fn decode<'a>(body: &'a [u8], charset: &'static Encoding) -> Result<Cow<'a, 
     if charset == encoding_rs::UTF_8 {
         return Ok(Cow::Borrowed(body));
     }
+    let charset = Encoding::for_bom(body).map_or(charset, |(marked, _)| marked);
     match charset.decode_without_bom_handling_and_without_replacement(body) {
         Some(Cow::Borrowed(text)) => Ok(Cow::Borrowed(text.as_bytes())),
         Some(Cow::Owned(text)) => Ok(Cow::Owned(text.into_bytes())),

@@ -16,7 +16,7 @@ const CONVERTS_NATIVE: &str = "input_format_native_allow_types_conversion";
 const UNSET: &str = "unset";
 
 /// What exactness needs, whatever the user's profile says. Each is sent to the servers that have it.
-const PINS: [(&str, &str); 9] = [
+const PINS: [(&str, &str); 12] = [
     ("async_insert", "0"),
     ("wait_for_async_insert", "1"),
     ("insert_distributed_sync", "1"),
@@ -26,6 +26,10 @@ const PINS: [(&str, &str); 9] = [
     ("input_format_skip_unknown_fields", "0"),
     (CONVERTS_NATIVE, "0"),
     ("input_format_binary_read_json_as_string", "1"),
+    // In a JSON column the server would turn "2024-02-30" into 1 March, and it must read the zone of a typed path.
+    ("input_format_try_infer_dates", "0"),
+    ("input_format_try_infer_datetimes", "0"),
+    ("date_time_input_format", "best_effort"),
 ];
 const CONSULTED: [&str; 8] = [
     TOKEN,

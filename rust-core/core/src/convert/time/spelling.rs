@@ -45,6 +45,8 @@ fn read_other<'a>(text: &'a [u8], last: &mut usize) -> Result<Reading<'a>, Why> 
         return number(text, &digits);
     }
     let text = text.strip_prefix(b"[").and_then(|text| text.strip_suffix(b"]")).unwrap_or(text);
+    // Go appends the reading of its monotonic clock.
+    let text = memchr::memchr(b'=', text).and_then(|at| text[..at].strip_suffix(b" m")).unwrap_or(text);
     let candidates = [*last].into_iter().chain(0..SPELLINGS.len());
     if let Some((index, parts)) = candidates.into_iter().find_map(|index| Some((index, SPELLINGS[index].read(text)?))) {
         *last = index;
@@ -96,6 +98,8 @@ fn iso(mut text: &[u8]) -> Option<Parts<'_>> {
         parts.second = digits(rest, 2, 2)?;
         if eat(rest, b'.') || eat(rest, b',') {
             parts.nanos = fraction(rest)?;
+        } else if eat(rest, b':') {
+            parts.nanos = digits(rest, 3, 3)? * 1_000_000;
         }
     }
     parts.zone = match *rest {

@@ -6,8 +6,8 @@ use ethnum::I256;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::convert::dynamic::code;
-use crate::convert::{read_string, read_varint};
+use super::dynamic::code;
+use super::{read_string, read_varint};
 use crate::schema::{Type, sql};
 
 /// As ClickHouse would print it. Times without a zone of their own are shown in `zone`.
