@@ -1,6 +1,7 @@
 """With several hosts the sink leaves one that fails, and takes an insert in doubt only where that is safe."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
@@ -71,8 +72,9 @@ def test_an_insert_in_doubt_moves_to_a_host_with_the_same_table(modern, twins, o
 def test_an_insert_in_doubt_waits_for_its_host_if_the_other_has_a_table_of_its_own(
     start_engine, start_proxy, open_sink
 ):
-    servers = [start_engine().client for _ in range(2)]
+    servers = [replace(start_engine().client, database="logs") for _ in range(2)]
     for server in servers:
+        replace(server, database="default").sql("CREATE DATABASE logs ENGINE = Atomic")
         # As ON CLUSTER does, this gives both tables one id.
         create_table(server, name="t UUID '00112233-4455-6677-8899-aabbccddeeff'")
     first, second = map(start_proxy, servers)

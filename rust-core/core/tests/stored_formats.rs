@@ -1,0 +1,57 @@
+//! Files that version 1 of each format left on disk must open in every later release. Never write them anew.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use flume_clickhouse_core::event::{Batch, PackId};
+use flume_clickhouse_core::state::carry::CarryFile;
+use flume_clickhouse_core::state::dead_letters::DeadLetter;
+use flume_clickhouse_core::state::journal::Journal;
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1").join(name)
+}
+
+fn bodies_and_files(batch: &Batch) -> Vec<(&[u8], Option<&[u8]>)> {
+    batch.events().map(|event| (event.body, event.header("file"))).collect()
+}
+
+const FILE: Option<&[u8]> = Some(b"a.log");
+
+#[test]
+fn dead_letters() {
+    let text = fs::read_to_string(fixture("rejected.jsonl")).unwrap();
+    let letters: Vec<_> = text.lines().map(|line| DeadLetter::parse(line.as_bytes()).unwrap()).collect();
+    let bodies: Vec<_> = letters.iter().map(|letter| letter.body().unwrap()).collect();
+    assert_eq!(bodies, [&b"{\"n\":\"\xff\"}"[..], b"{\"n\":1.5}"]);
+    assert_eq!((&letters[0].table[..], letters[0].column.as_deref()), ("default.t", Some("n")));
+    assert_eq!(letters[0].headers["file"], "a.log");
+}
+
+/// Pack 1 is done. Of pack 2, events 0 and 1 are stored, 2 was refused, and 3 and 4 are in doubt.
+#[test]
+fn a_journal() {
+    let journal = Journal::open(fixture("journal")).unwrap();
+    let pack = |number| PackId { origin: 0xF00D, number };
+    assert_eq!([1, 2].map(|number| journal.is_done(pack(number))), [true, false]);
+    assert_eq!(journal.stored_rows(pack(2)).unwrap().iter().collect::<Vec<_>>(), [0, 1]);
+    let (insert, cover) = journal.orphan().unwrap();
+    assert_eq!((&insert.token[..], insert.rows), ("flume-25a0cd9521d286b93407bef16ca41434", 2));
+    assert!(insert.body.ends_with(b"ent 14"));
+    assert_eq!((cover[0].0, cover[0].1.iter().collect::<Vec<_>>()), (pack(2), vec![3, 4]));
+}
+
+#[test]
+fn a_carry_file() {
+    let (_, records) = CarryFile::open(&fixture("")).unwrap();
+    assert_eq!(bodies_and_files(&records), [(&b"ERROR boom\n  at main"[..], FILE)]);
+}
+
+#[test]
+fn a_pack() {
+    let mut batch = Batch::default();
+    let header = (&b"flume.clickhouse.pack"[..], &b"8540730a4ee532c30000000000000000"[..]);
+    batch.push(&fs::read(fixture("pack")).unwrap(), [header]);
+    assert_eq!(bodies_and_files(&batch), [(&b"first"[..], FILE), (b"second\xff", FILE), (b"third", None)]);
+    assert_eq!(batch.packs(), [(PackId { origin: 0x8540_730a_4ee5_32c3, number: 0 }, 0..3)]);
+}
