@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rig import Client, pipeline
-from rig.faults import LoseReply, Pass, server_error
+from rig.faults import LoseReply, Pass, Reply, server_error
 from rig.library import Outcome
 from rig.numbered import create_table, has_tokens, numbered, stored
 
@@ -183,3 +183,27 @@ def test_a_null_table_loses_nothing_when_its_view_throws(server, open_sink):
     sink = open_sink(server.sink_keys())
     assert sink.write(numbered(20)) == Outcome.DONE
     assert (stored(server, "u"), set_aside(sink)) == ([n for n in range(20) if n != 7], [7])
+
+
+def test_a_views_error_is_not_taken_as_proof_where_a_resend_is_free(modern, start_proxy, open_sink):
+    """The fault poses as a server that stops before it has written the table."""
+    create_table(modern)
+    create_table(modern, name="u")
+    create_view(modern, THROWS_AT_7)
+    proxy = start_proxy(modern)
+    proxy.plan(server_error(395, f"No: while pushing to view {modern.database}.v"), LoseReply())
+    sink = open_sink(proxy.sink_keys())
+    assert sink.write(numbered(10)) == Outcome.DONE
+    assert (stored(modern), set_aside(sink)) == (list(range(10)), [])
+
+
+def test_a_constraint_added_under_an_insert_in_doubt_loses_nothing_and_is_logged(modern, start_proxy, open_sink, capfd):
+    create_table(modern)
+    proxy = start_proxy(modern)
+    proxy.plan(Reply(502))
+    sink = open_sink(proxy.sink_keys() | {"retries": 0})
+    assert sink.write(numbered(5)) == Outcome.HELD
+    modern.sql("ALTER TABLE t ADD CONSTRAINT c CHECK n != 3")
+    assert sink.resume() == Outcome.DONE
+    assert (stored(modern), set_aside(sink)) == ([0, 1, 2, 4], [3])
+    assert "twice: it was altered" in capfd.readouterr().err

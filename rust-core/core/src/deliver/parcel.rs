@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::Sink;
-use super::views::{self, Remedy};
+use super::{Sink, views};
 use crate::encode::RowId;
 use crate::event::PackId;
 use crate::schema::sql;
@@ -22,6 +22,7 @@ pub(super) struct Parcel {
     pub spans_shards: bool,
     attempts: usize,
     is_journalled: bool,
+    made: Instant,
 }
 
 pub(super) enum Fate {
@@ -41,39 +42,41 @@ impl Parcel {
                 inside.iter().map(|row| u64::from(row.ordinal) << 32 | u64::from(row.event - events.start as u32));
             cover.extend((!inside.is_empty()).then(|| (*pack, numbers.collect())));
         }
-        Parcel { insert, rows, cover, in_doubt: false, spans_shards: false, attempts: 0, is_journalled: false }
+        Parcel {
+            insert,
+            rows,
+            cover,
+            in_doubt: false,
+            spans_shards: false,
+            attempts: 0,
+            is_journalled: false,
+            made: Instant::now(),
+        }
     }
 
     /// One that the journal has from before a crash.
     pub fn recovered(insert: Insert, cover: Cover) -> Self {
-        Parcel { insert, rows: Vec::new(), cover, in_doubt: true, spans_shards: true, attempts: 1, is_journalled: true }
+        let fresh = Parcel::new(insert, Vec::new(), &[]);
+        Parcel { cover, in_doubt: true, spans_shards: true, attempts: 1, is_journalled: true, ..fresh }
     }
 
     pub fn send(&mut self, sink: &Sink) -> Fate {
         let host = self.choose_host(sink);
-        let mut failure = match self.prepare(sink, &host).and_then(|()| self.post(sink, &host)) {
-            Ok(()) => return self.stored(sink),
-            Err(failure) => failure,
-        };
-        let is_partial = self.spans_shards && failure.is_from_shard();
-        if failure.verdict == Verdict::View && !is_partial {
-            let table = host.table(&self.insert.table).ok().flatten();
-            match table.map(|table| views::remedy(&host, &table, &self.insert, &failure)) {
-                Some(Remedy::Resend) if self.attempts <= sink.config.retries => {}
-                Some(Remedy::Resend | Remedy::CountAsMissed) => {
-                    views::count_as_missed(sink, &self.insert, &failure);
-                    return self.stored(sink);
-                }
-                Some(Remedy::Blame { verdict, has_other_views }) => {
-                    if has_other_views {
-                        self.count_duplicate(sink, "it keeps no rows, and one of its views failed after others");
-                    }
-                    failure.verdict = verdict;
-                }
-                None => failure.verdict = Verdict::Unknown,
-            }
+        let was_in_doubt = self.in_doubt;
+        let mut result = self.prepare(sink, &host).and_then(|()| self.post(sink, &host));
+        let is_partial = self.spans_shards && result.as_ref().is_err_and(Failure::is_from_shard);
+        if let Err(failure @ Failure { verdict: Verdict::View, .. }) = &result
+            && !is_partial
+        {
+            result = views::settle(sink, &host, &self.insert, failure.clone(), self.attempts <= sink.config.retries);
+            // The table's refusal shows that it never had the rows. After anything else it may have them.
+            self.in_doubt |= !result.as_ref().is_err_and(Failure::is_about_rows);
         }
+        let Err(failure) = result else { return self.stored(sink) };
         self.in_doubt |= is_partial || matches!(failure.verdict, Verdict::Unknown | Verdict::View);
+        if was_in_doubt && failure.is_about_rows() && host.is_altered_since(&self.insert.table, self.made) {
+            sink.count_duplicate(&self.insert, "it was altered, and now refuses an insert that it may have stored");
+        }
         match failure.verdict {
             Verdict::View if is_partial => Fate::Refused(failure),
             Verdict::View => Fate::Failed(failure),
@@ -94,14 +97,8 @@ impl Parcel {
 
     /// Gives up on learning whether it was stored.
     pub fn write_off(self, sink: &Sink, why: &str) {
-        self.count_duplicate(sink, why);
+        sink.count_duplicate(&self.insert, why);
         self.discard(sink);
-    }
-
-    fn count_duplicate(&self, sink: &Sink, why: &str) {
-        sink.metrics().possible_duplicates.add(1);
-        let line = format!("up to {} rows may be in {} twice: {why}", self.insert.rows, self.insert.table);
-        sink.reporter.at_intervals("duplicate", &line);
     }
 
     fn stored(&mut self, sink: &Sink) -> Fate {
@@ -157,8 +154,8 @@ impl Parcel {
         let may_have_stored =
             result.as_ref().err().is_none_or(|failure| matches!(failure.verdict, Verdict::Unknown | Verdict::View));
         if self.in_doubt && !self.insert.deduplicates && may_have_stored {
-            self.count_duplicate(
-                sink,
+            sink.count_duplicate(
+                &self.insert,
                 "an insert that was in doubt was sent again, and the table does not deduplicate",
             );
         }

@@ -14,7 +14,7 @@ use super::report::Reporter;
 use crate::config::Config;
 use crate::map::Reading;
 use crate::metrics::Metrics;
-use crate::server::{Failure, Servers};
+use crate::server::{Failure, Insert, Servers};
 use crate::state::Slot;
 use crate::state::dead_letters::DeadLetters;
 use crate::state::journal::Journal;
@@ -131,6 +131,12 @@ impl Sink {
 
     pub fn snapshot(&self) -> String {
         lock(&self.snapshot.1).clone()
+    }
+
+    pub(super) fn count_duplicate(&self, insert: &Insert, why: &str) {
+        self.metrics.possible_duplicates.add(1);
+        let line = format!("up to {} rows may be in {} twice: {why}", insert.rows, insert.table);
+        self.reporter.at_intervals("duplicate", &line);
     }
 
     pub(super) fn journal(&self) -> Option<MutexGuard<'_, Journal>> {

@@ -1,40 +1,49 @@
 //! What follows when a materialized view throws.
 
 use super::Sink;
-use crate::server::{Failure, Host, Insert, Table, Verdict};
+use crate::server::{Failure, Host, Insert, Verdict};
 
-pub(super) enum Remedy {
-    /// The table drops the resend, and its only view is the one that got nothing.
-    Resend,
-    /// The table has the rows, and a resend would double them somewhere or fail in the same way.
-    CountAsMissed,
-    /// The table keeps no rows, so the view's failure is its own. Other views may have their rows already.
-    Blame { verdict: Verdict, has_other_views: bool },
-}
+/// With this on, a resend that the table drops still goes to its views.
+const REACHES_VIEWS: &str = "deduplicate_blocks_in_dependent_materialized_views";
 
-pub(super) fn remedy(host: &Host, table: &Table, insert: &Insert, failure: &Failure) -> Remedy {
+/// `Ok` means that the table has the rows. With the verdict `View` the insert is to be sent again for the view's sake,
+/// which `may_resend` allows. Any other verdict is the table's own.
+pub(super) fn settle(
+    sink: &Sink,
+    host: &Host,
+    insert: &Insert,
+    failure: Failure,
+    may_resend: bool,
+) -> Result<(), Failure> {
+    let (Ok(Some(table)), Ok(facts)) = (host.table(&insert.table), host.facts()) else {
+        return Err(Failure { verdict: Verdict::Unknown, ..failure });
+    };
     let local = table.distributed.as_ref().and_then(|distributed| distributed.local_description.as_ref());
     let description = local.unwrap_or(&table.description);
     let is_only_view = description.views.len() == 1 && failure.views().len() == 1;
-    let (cause, has_other_views) = (failure.cause(), !is_only_view);
-    let is_about_rows = matches!(cause, Verdict::Rows | Verdict::Partitions);
+    let cause = failure.cause();
     if description.engine == "Null" {
-        return Remedy::Blame { verdict: if is_about_rows { cause } else { Verdict::Unknown }, has_other_views };
+        // It keeps no rows, so what its view misses would be lost.
+        if !is_only_view {
+            sink.count_duplicate(insert, "it keeps no rows, and one of its views failed after others");
+        }
+        return Err(Failure { verdict: if cause.is_about_rows() { cause } else { Verdict::Unknown }, ..failure });
     }
-    let reaches_views =
-        host.facts().is_ok_and(|facts| facts.is_on("deduplicate_blocks_in_dependent_materialized_views"));
-    if insert.deduplicates && reaches_views && is_only_view && local.is_none() && !is_about_rows {
-        Remedy::Resend
-    } else {
-        Remedy::CountAsMissed
+    // The table drops a resend, and its only view is the one that got nothing.
+    let doubles_nothing = insert.deduplicates && is_only_view && local.is_none();
+    if doubles_nothing && may_resend && !cause.is_about_rows() && facts.is_on(REACHES_VIEWS) {
+        return Err(failure);
     }
-}
-
-pub(super) fn count_as_missed(sink: &Sink, insert: &Insert, failure: &Failure) {
+    // ClickHouse does not promise that the table is written when a view throws, so where it is free, make sure.
+    match (doubles_nothing && facts.can_ignore_view_errors()).then(|| host.send_past_views(insert)) {
+        Some(Ok(())) => {}
+        Some(Err(own)) if !matches!(own.verdict, Verdict::SetUp | Verdict::View) => return Err(own),
+        _ => sink.metrics().rows.add(insert.rows),
+    }
     let view = failure.views().last().map_or_else(|| "a view".into(), |view| view.escape_debug().to_string());
     let line = format!("{} has {} rows that {view} missed: {}", insert.table, insert.rows, failure.summary);
     sink.reporter.at_intervals("view", &line);
     sink.metrics().record_error(&line);
     sink.metrics().view_missed_rows.add(insert.rows);
-    sink.metrics().rows.add(insert.rows);
+    Ok(())
 }

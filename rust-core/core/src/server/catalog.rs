@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::table::is_named;
 use super::{Failure, Host, Table};
 use crate::schema::TableName;
 use crate::support::{lock, nearest};
@@ -50,6 +51,13 @@ impl Host {
             None => tables.remove(name),
         };
         Ok(table)
+    }
+
+    /// Whether the table's definition may have changed since then. The server counts whole seconds.
+    pub fn is_altered_since(&self, name: &TableName, time: Instant) -> bool {
+        let age = "toInt64(now()) - toInt64(metadata_modification_time) AS age";
+        let found = self.query(&format!("SELECT {age} FROM system.tables WHERE {}", is_named(name, "name")));
+        found.ok().and_then(|mut found| found.pop()).is_none_or(|it| it.number("age") <= time.elapsed().as_secs() + 1)
     }
 
     /// Like [`Host::table`], for a table that must be there. With `createTable.*` it is created.

@@ -10,6 +10,7 @@ use crate::encode::layout::Abilities;
 use crate::schema::{sql, time_zone};
 
 pub(super) const TOKEN: &str = "insert_deduplication_token";
+pub(super) const IGNORES_VIEW_ERRORS: &str = "materialized_views_ignore_errors";
 const CHECKS_TYPES: &str = "input_format_with_types_use_header";
 const CONVERTS_NATIVE: &str = "input_format_native_allow_types_conversion";
 /// As a value of `settings.<name>`, keeps the sink from sending that setting.
@@ -31,8 +32,9 @@ const PINS: [(&str, &str); 12] = [
     ("input_format_try_infer_datetimes", "0"),
     ("date_time_input_format", "best_effort"),
 ];
-const CONSULTED: [&str; 8] = [
+const CONSULTED: [&str; 9] = [
     TOKEN,
+    IGNORES_VIEW_ERRORS,
     "insert_deduplicate",
     "deduplicate_insert",
     "max_insert_block_size",
@@ -106,6 +108,10 @@ impl Facts {
 
     pub fn has_tokens(&self) -> bool {
         self.has_setting(TOKEN)
+    }
+
+    pub fn can_ignore_view_errors(&self) -> bool {
+        self.has_setting(IGNORES_VIEW_ERRORS)
     }
 
     /// Whether a setting is on during our inserts.

@@ -87,6 +87,10 @@ impl Failure {
         self.code.map_or(self.verdict, |code| cause(code, &Message::parse(&self.detail)))
     }
 
+    pub fn is_about_rows(&self) -> bool {
+        self.verdict.is_about_rows()
+    }
+
     /// Whether it comes from behind a Distributed table, whose other shards may have stored their part.
     pub fn is_from_shard(&self) -> bool {
         self.detail.contains("Insertion status") || self.detail.contains("Received from")

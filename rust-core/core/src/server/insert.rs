@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::facts::TOKEN;
+use super::facts::{IGNORES_VIEW_ERRORS, TOKEN};
 use super::http::Request;
 use super::{Failure, Host, Table, Verdict};
 use crate::config::{Address, Compression};
@@ -86,6 +86,15 @@ impl Insert {
 
 impl Host {
     pub fn send(&self, insert: &Insert) -> Result<(), Failure> {
+        self.send_with(insert, None)
+    }
+
+    /// Succeeds if the table itself has the rows, whatever became of them in its views.
+    pub fn send_past_views(&self, insert: &Insert) -> Result<(), Failure> {
+        self.send_with(insert, Some(IGNORES_VIEW_ERRORS))
+    }
+
+    fn send_with(&self, insert: &Insert, switch: Option<&str>) -> Result<(), Failure> {
         // Whatever became of a query, no rows have been sent.
         let before_sending = |failure: Failure| match failure.verdict {
             Verdict::SetUp => failure,
@@ -108,7 +117,9 @@ impl Host {
             (TOKEN, Some(insert.token.as_str()).filter(|_| facts.has_tokens())),
         ];
         let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
-        let parameters: Vec<_> = own.chain(facts.insert_settings.clone()).collect();
+        let mut settings = facts.insert_settings.clone();
+        settings.extend(switch.map(|name| (name.to_owned(), "1".to_owned())));
+        let parameters: Vec<_> = own.chain(settings).collect();
         let repeatable = insert.deduplicates;
         let request = Request {
             parameters: &parameters,

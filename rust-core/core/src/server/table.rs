@@ -146,7 +146,7 @@ impl Host {
     }
 }
 
-fn is_named(name: &TableName, table_column: &str) -> String {
+pub(super) fn is_named(name: &TableName, table_column: &str) -> String {
     format!("database = {} AND {table_column} = {}", sql::literal(&name.database), sql::literal(&name.table))
 }
 

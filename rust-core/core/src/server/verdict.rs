@@ -20,6 +20,13 @@ pub enum Verdict {
     SetUp,
 }
 
+impl Verdict {
+    /// Whether parts of the insert may be taken where the whole is not.
+    pub fn is_about_rows(self) -> bool {
+        matches!(self, Verdict::Rows | Verdict::Partitions)
+    }
+}
+
 /// How far a request got.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
