@@ -57,7 +57,7 @@ pub enum ChangeFormat {
     Maxwell,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Upsert {
     pub unique_keys: Option<Vec<String>>,
     pub change_format: Option<ChangeFormat>,
@@ -65,6 +65,8 @@ pub struct Upsert {
     pub version_field: Option<String>,
     /// The field of a plain row that says it is deleted.
     pub delete_field: Option<String>,
+    /// Debezium's `decimal.handling.mode` is `string`, which a message without a schema does not show.
+    pub decimals_as_text: bool,
 }
 
 impl Upsert {
@@ -77,7 +79,11 @@ impl Upsert {
             change_format: keys.choice("changeFormat", &formats),
             version_field: keys.text("versionField"),
             delete_field: keys.text("deleteField"),
+            decimals_as_text: keys.flag("decimalsAsText"),
         };
+        if upsert.decimals_as_text && upsert.change_format != Some(ChangeFormat::Debezium) {
+            keys.fail("decimalsAsText", "goes only with `changeFormat = debezium`");
+        }
         let fields = upsert.version_field.is_some() || upsert.delete_field.is_some();
         if !enabled && (upsert.unique_keys.is_some() || upsert.change_format.is_some() || fields) {
             keys.fail("writeMode", "must be upsert for uniqueKeys, changeFormat, versionField and deleteField");
@@ -92,15 +98,17 @@ pub struct CreateTable {
     pub columns: Option<String>,
     pub like: Option<String>,
     pub engine: Option<String>,
-    /// Keyword and expression, in the order that ClickHouse wants.
+    /// Keyword and expression.
     pub clauses: Vec<(&'static str, String)>,
     pub settings: Option<String>,
     pub cluster: Option<String>,
+    /// Makes the table a Distributed one, over a local table with the other parts.
+    pub sharding_key: Option<String>,
     pub timeout: Duration,
 }
 
 impl CreateTable {
-    pub(super) fn read(keys: &mut Reader) -> Option<Self> {
+    pub(super) fn read(keys: &mut Reader, upsert: Option<&Upsert>) -> Option<Self> {
         const CLAUSES: [(&str, &str); 5] = [
             ("partitionBy", "PARTITION BY"),
             ("orderBy", "ORDER BY"),
@@ -117,10 +125,17 @@ impl CreateTable {
             clauses: CLAUSES.iter().filter_map(|(key, keyword)| Some((*keyword, part(key)?))).collect(),
             settings: part("settings"),
             cluster: part("cluster"),
+            sharding_key: part("shardingKey"),
             timeout: keys.millis("createTable.timeout", 20_000, 1000),
         };
         if asked && create.columns.is_some() == create.like.is_some() {
             keys.fail("createTable.columns", "or `createTable.like` is needed, but not both");
+        }
+        if create.sharding_key.is_some() && create.cluster.is_none() {
+            keys.fail("createTable.shardingKey", "needs `createTable.cluster`");
+        }
+        if asked && upsert.is_some() && create.like.is_none() && create.engine.is_none() {
+            keys.fail("createTable.engine", "is needed for upserts, such as ReplacingMergeTree(version, is_deleted)");
         }
         asked.then_some(create)
     }

@@ -90,6 +90,7 @@ impl Config {
             ("gzip", Compression::Gzip),
             ("none", Compression::None),
         ];
+        let upsert = Upsert::read(keys);
         let config = Config {
             name: name.to_owned(),
             input: Input::read(keys),
@@ -106,8 +107,8 @@ impl Config {
             drop_oldest_rejected: keys.choice("whenRejectedFull", &[("hold", false), ("drop_oldest", true)])
                 == Some(true),
             sharding: Sharding::read(keys, connection.hosts.first()),
-            upsert: Upsert::read(keys),
-            create_table: CreateTable::read(keys),
+            create_table: CreateTable::read(keys, upsert.as_ref()),
+            upsert,
             add_columns: AddColumns::read(keys),
             log_raw_data: false,
             channel_limit: None,
@@ -135,6 +136,8 @@ impl Config {
             Some("a multi-line record can span two batches")
         } else if self.upsert.as_ref().is_some_and(|upsert| upsert.version_field.is_none()) {
             Some("without `versionField`, the order of arrival settles which change is the last")
+        } else if self.upsert.as_ref().is_some_and(|upsert| upsert.change_format.is_some()) {
+            Some("two changes can have one version, and then the later insert counts")
         } else {
             None
         };

@@ -10,7 +10,7 @@ use log::Level;
 use super::lane::{Lane, LaneReport};
 use super::parcel::{Fate, Parcel};
 use super::progress::Progress;
-use super::route::{Router, no_such_table};
+use super::route::{Router, closed_table, no_such_table};
 use super::{Destination, Sink};
 use crate::encode::{Encoded, Encoder};
 use crate::event::{Batch, Rejection};
@@ -52,13 +52,16 @@ impl Attempt<'_> {
             let found = self
                 .find_table(&host, &name, &mut listings)
                 .map_err(|failure| self.sink.servers.blame(&host, pool, failure));
-            let outcome = found.and_then(|table| match table {
-                Some(table) => self.deliver(&host, table, encoders.remove(&name), &events),
-                None => {
-                    let rejection = no_such_table(&name);
-                    events.iter().for_each(|&event| self.progress.reject(event, name.to_string(), rejection.clone()));
-                    Ok(())
-                }
+            let outcome = found.and_then(|table| {
+                let rejection = match table {
+                    Ok(table) => match self.deliver(&host, table, encoders.remove(&name), &events) {
+                        Err(failure) if self.is_wrong_choice(&failure) => closed_table(&name, &failure),
+                        outcome => return outcome,
+                    },
+                    Err(rejection) => rejection,
+                };
+                events.iter().for_each(|&event| self.progress.reject(event, name.to_string(), rejection.clone()));
+                Ok(())
             });
             // A server that answers may still take the other tables' rows.
             let is_silent = outcome.as_ref().is_err_and(|failure| failure.code.is_none());
@@ -70,24 +73,34 @@ impl Attempt<'_> {
         result
     }
 
-    /// `None` only for a table that an event chose. `listings` spare a query for each of many wrong names.
+    /// Whether events chose a table that the user may only read, or whose engine takes no rows.
+    fn is_wrong_choice(&self, failure: &Failure) -> bool {
+        self.sink.config.target.fixed().is_none()
+            && matches!(failure.code, Some(48 | 497))
+            && self.progress.parcels.is_empty()
+    }
+
+    /// A rejection only for a table that an event chose. `listings` spare a query for each of many wrong names.
     fn find_table(
         &self,
         host: &Host,
         name: &TableName,
         listings: &mut HashMap<String, Vec<String>>,
-    ) -> Result<Option<Arc<Table>>, Failure> {
+    ) -> Result<Result<Arc<Table>, Rejection>, Failure> {
         if self.sink.config.target.fixed().is_some() {
-            return host.required_table(name).map(Some);
+            return host.required_table(name).map(Ok);
         }
         if listings.get(&name.database).is_some_and(|names| !names.contains(&name.table)) {
-            return Ok(None);
+            return Ok(Err(no_such_table(name)));
         }
-        let table = host.table_or_create(name)?;
-        if table.is_none() {
+        let Some(table) = host.table_or_create(name)? else {
+            if self.sink.config.create_table.is_some() {
+                return Ok(Err(Rejection::new(format!("the name {:?} is too long for a table", name.to_string()))));
+            }
             listings.insert(name.database.clone(), host.table_names(&name.database)?);
-        }
-        Ok(table.filter(|table| !["View", "Dictionary", "Merge"].contains(&table.description.engine.as_str())))
+            return Ok(Err(no_such_table(name)));
+        };
+        Ok(table.unfit.clone().map_or(Ok(table), |problem| Err(Rejection::new(problem))))
     }
 
     fn deliver(

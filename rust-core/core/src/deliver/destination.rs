@@ -1,21 +1,13 @@
 //! Finds out where a table's rows go, and says so in the log.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use log::Level;
 
 use super::Sink;
 use crate::schema::TableName;
 use crate::server::{Failure, Guarantee, Host, Table};
-use crate::shard::{Obstacle, Sharder};
-use crate::support::lock;
-
-type Placement = Result<Arc<Sharder>, Obstacle>;
-
-/// Each with the reading of the table that it was made from.
-#[derive(Default)]
-pub(super) struct Sharders(Mutex<HashMap<TableName, (Arc<Table>, Placement)>>);
+use crate::shard::{Placement, Sharder};
 
 pub struct Destination {
     pub host: Arc<Host>,
@@ -35,21 +27,11 @@ impl Sink {
         if self.config.sharding.is_none() {
             return Ok(Destination { host, table, placement: None });
         }
-        let known = lock(&self.sharders.0)
-            .get(&table.name)
-            .filter(|known| Arc::ptr_eq(&known.0, &table))
-            .map(|known| known.1.clone());
-        let placement =
-            known.map_or_else(|| Sharder::direct(&self.servers, &host, &table).map(|made| made.map(Arc::new)), Ok)?;
+        let placement = Sharder::direct(&self.servers, &host, &table)?;
         if let Err(obstacle) = &placement {
             self.reporter
                 .once(Level::Warn, format!("writing through {}, not to its shards, because {obstacle}", table.name));
         }
-        let mut sharders = lock(&self.sharders.0);
-        if sharders.len() > 4096 {
-            sharders.clear();
-        }
-        sharders.insert(table.name.clone(), (table.clone(), placement.clone()));
         Ok(Destination { host, table, placement: Some(placement) })
     }
 

@@ -8,7 +8,7 @@ use crate::config::Address;
 use crate::encode::layout::{self, Inexpressible, Layout};
 use crate::encode::{Encoded, RowId};
 use crate::event::{PackId, Rejection};
-use crate::server::{Failure, Host, Insert, Table, Verdict};
+use crate::server::{Failure, Guarantee, Host, Insert, Table, Verdict};
 use crate::shard::Sharder;
 
 pub(super) struct Lane<'a> {
@@ -73,7 +73,12 @@ impl Lane<'_> {
         report: &mut LaneReport,
         buffers: &mut [Vec<u8>; 2],
     ) -> Result<(), Failure> {
-        self.push(vec![rows], Origin::default(), stack, report)?;
+        // If one shard refuses an insert, the others keep their part, and only a token would spare them a second copy.
+        let could_double =
+            self.table.distributed.is_some() && matches!(self.table.guarantee, Guarantee::AtLeastOnce(_));
+        let parts = could_double.then(|| self.by_shard(&rows)).flatten();
+        let origin = Origin { one_shard: parts.is_some(), ..Origin::default() };
+        self.push(parts.unwrap_or_else(|| vec![rows]), origin, stack, report)?;
         while let Some((layout, origin)) = stack.pop() {
             let mut parcel = self.freeze(&layout, &origin, buffers);
             let failure = match parcel.send(self.sink) {
@@ -162,8 +167,10 @@ impl Lane<'_> {
 
     /// The rows that a Distributed table gives to each shard, if the sink can tell.
     fn by_shard(&self, rows: &[u32]) -> Option<Vec<Vec<u32>>> {
-        let sharder =
-            Sharder::like_table(&self.sink.servers, self.host, self.table).ok()?.ok().filter(Sharder::is_steady)?;
+        let sharder = Sharder::like_table(&self.sink.servers, self.host, self.table)
+            .ok()?
+            .ok()
+            .filter(|sharder| sharder.is_steady())?;
         let mut parts = sharder.split(self.encoded, rows, 0);
         parts.pop().is_some_and(|unplaced| unplaced.is_empty()).then_some(parts)
     }

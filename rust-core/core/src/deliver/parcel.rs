@@ -143,7 +143,7 @@ impl Parcel {
         if self.in_doubt && self.insert.spreads_at_random {
             self.insert.token = Insert::new_token();
         }
-        if self.in_doubt && self.spans_shards && !self.insert.deduplicates {
+        if self.in_doubt && !self.insert.deduplicates {
             wait_for_shards(host, &self.insert).map_err(|failure| Failure::new(Verdict::Retry, failure.summary))?;
         }
         Ok(())

@@ -9,9 +9,11 @@ use crate::event::{Batch, Event, Rejection};
 use crate::map::{Mapper, Rank, Reading, Rows};
 use crate::parse::{Kind, Value};
 use crate::schema::{Column, Schema, TableName};
+use crate::server::Failure;
 use crate::support::excerpt;
 
 const MAX_NAME_BYTES: usize = 200;
+const TOMBSTONES: [&[u8]; 2] = [b"null", br#"{"schema":null,"payload":null}"#];
 
 pub(super) struct Router {
     target: Target,
@@ -115,7 +117,7 @@ impl Router {
     /// False for an event that holds no data.
     fn read(&mut self, event: Event, key: &mut Vec<u8>) -> Result<bool, Rejection> {
         let body = crate::parse::trim_line(event.body).trim_ascii();
-        if body.is_empty() || self.has_tombstones && body == b"null" {
+        if body.is_empty() || self.has_tombstones && TOMBSTONES.contains(&body) {
             return Ok(false);
         }
         if let Some(mapper) = &mut self.mapper {
@@ -150,7 +152,11 @@ impl Router {
 }
 
 pub(super) fn no_such_table(name: &TableName) -> Rejection {
-    Rejection::new(format!("the table {:?} does not exist, or takes no inserts", name.to_string()))
+    Rejection::new(format!("the table {:?} does not exist, or the user has no grant on it", name.to_string()))
+}
+
+pub(super) fn closed_table(name: &TableName, failure: &Failure) -> Rejection {
+    Rejection::new(format!("the table {:?} takes no inserts: {}", name.to_string(), failure.code_and_name()))
 }
 
 fn name(target: &Target, mut values: &[u8]) -> Result<TableName, Rejection> {

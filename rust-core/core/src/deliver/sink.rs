@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use twox_hash::XxHash64;
 
 use super::Worker;
-use super::destination::Sharders;
 use super::multiline::Joiner;
 use super::pace::{Pace, Phase};
 use super::report::Reporter;
@@ -39,7 +38,6 @@ pub struct Sink {
     pub(super) role: Role,
     pub(super) reading: Arc<Reading>,
     pub(super) servers: Servers,
-    pub(super) sharders: Sharders,
     pub(super) dead_letters: DeadLetters,
     pub(super) joiner: Option<Mutex<Joiner>>,
     pub(super) pace: Pace,
@@ -79,7 +77,6 @@ impl Sink {
             role,
             reading: Reading::of(&config),
             servers,
-            sharders: Sharders::default(),
             dead_letters: DeadLetters::of(&config),
             joiner: joiner.map(Mutex::new),
             pace: Pace::default(),

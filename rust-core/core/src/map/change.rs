@@ -1,5 +1,6 @@
 //! Turns the change events of Debezium, Canal and Maxwell into versioned rows.
 
+use super::decoder::Decoder;
 use super::fields::ROOT;
 use super::row::RowMapper;
 use super::{Rank, Rows};
@@ -9,9 +10,6 @@ use crate::parse::json::{self, Reader};
 use crate::parse::{Kind, Value};
 use crate::support::excerpt;
 
-/// What Debezium writes for a large PostgreSQL value that did not change.
-const UNAVAILABLE: &[u8] = b"__debezium_unavailable_value";
-
 struct Change<'a> {
     row: Value<'a>,
     /// The earlier values of at least the fields that changed.
@@ -20,27 +18,34 @@ struct Change<'a> {
 }
 
 impl RowMapper {
-    pub fn changes(&mut self, format: ChangeFormat, event: &Event, rows: &mut impl Rows) -> Result<(), Rejection> {
+    pub fn changes(
+        &mut self,
+        format: ChangeFormat,
+        decoder: &mut Decoder,
+        event: &Event,
+        rows: &mut impl Rows,
+    ) -> Result<(), Rejection> {
         let mut reader = Reader::new(event.body, self.max_depth);
         while reader.peek().is_some() {
-            let message = reader.value().map_err(|error| error.in_text(event.body))?;
-            let message =
-                json::at_path(message, "payload").filter(|_| format == ChangeFormat::Debezium).unwrap_or(message);
+            let whole = reader.value().map_err(|error| error.in_text(event.body))?;
+            let payload = (format == ChangeFormat::Debezium).then(|| json::at_path(whole, "payload")).flatten();
+            let message = payload.unwrap_or(whole);
             // A tombstone only lets Kafka forget a key that is already deleted.
             if message.kind == Kind::Null {
                 continue;
             }
             let changes = read(format, message)?;
-            let version = if changes.is_empty() { None } else { self.version(format, message)? };
+            if !changes.is_empty() {
+                decoder.expect(format, whole);
+            }
             for change in changes {
+                let version = self.version(format, message, change.row)?;
+                let rows = &mut decoder.before(rows, change.deleted);
                 if let Some(old) = change.old.filter(|old| self.key_differs(*old, change.row)) {
                     self.image(change.row, rows)?;
                     self.overriding = true;
                     self.image(old, rows)?;
                     self.end_change(version.as_deref(), true, event, rows)?;
-                }
-                if !change.deleted && json::members(change.row).any(|(_, value)| value.bytes == UNAVAILABLE) {
-                    return Err(Rejection::new("the change leaves out an unchanged value; set REPLICA IDENTITY FULL"));
                 }
                 self.image(change.row, rows)?;
                 self.end_change(version.as_deref(), change.deleted, event, rows)?;
@@ -81,20 +86,23 @@ impl RowMapper {
         })
     }
 
-    /// `versionField`, or else the time at which the change was captured, in nanoseconds. That time follows the
-    /// order of the database's log, which the time of the statement need not.
-    fn version(&self, format: ChangeFormat, message: Value) -> Result<Option<Vec<u8>>, Rejection> {
+    /// `versionField` of the message or its row, or else the time at which the change was captured, in nanoseconds.
+    /// That time follows the order of the database's log, which the time of the statement need not. Failing both, now.
+    fn version(&mut self, format: ChangeFormat, message: Value, row: Value) -> Result<Option<Vec<u8>>, Rejection> {
         if let Some(path) = self.upsert.as_ref().and_then(|upsert| upsert.version_field.as_deref()) {
-            let value = present(message, path).ok_or_else(|| Rejection::new(format!("the change has no {path:?}")))?;
+            let value = present(message, path).or_else(|| present(row, path));
+            let value = value.ok_or_else(|| Rejection::new(format!("the change has no `{path}`")))?;
             return Ok(Some(value.bytes.to_vec()));
         }
         let times: &[(&str, usize)] = match format {
             ChangeFormat::Debezium => &[("ts_ns", 0), ("ts_us", 3), ("ts_ms", 6), ("source.ts_ms", 6)],
             ChangeFormat::Canal => &[("ts", 6), ("es", 6)],
-            ChangeFormat::Maxwell => &[("ts", 9)],
+            // Its `ts` runs backwards after a wait for a lock, and after a bootstrap.
+            ChangeFormat::Maxwell => &[("push_ts", 9)],
         };
         let time = times.iter().find_map(|(path, zeros)| Some((present(message, path)?, zeros)));
-        Ok(time.map(|(time, zeros)| [time.bytes, format!("e{zeros}").as_bytes()].concat()))
+        let captured = time.map(|(time, zeros)| [time.bytes, format!("e{zeros}").as_bytes()].concat());
+        Ok(captured.or_else(|| Some(self.upsert.as_mut()?.next_version().into_bytes())))
     }
 }
 

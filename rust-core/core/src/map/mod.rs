@@ -2,6 +2,8 @@
 
 mod change;
 mod check;
+mod decoder;
+mod encoding;
 mod fields;
 mod object;
 mod positional;
@@ -10,6 +12,7 @@ mod row;
 use std::sync::Arc;
 
 pub use check::{check, field_order};
+use decoder::Decoder;
 pub use fields::{Seen, UnknownField};
 use positional::Positional;
 use row::RowMapper;
@@ -64,7 +67,7 @@ impl Reading {
 
 enum Syntax {
     Json,
-    Changes(ChangeFormat),
+    Changes(ChangeFormat, Decoder),
     Positional(Positional),
     Regex(Layout, Vec<usize>),
     Logfmt,
@@ -91,7 +94,8 @@ impl Mapper {
                 Syntax::Regex(layout.clone(), fields.collect())
             }
             (Format::Json, _) => {
-                reading.upsert.as_ref().and_then(|u| u.change_format).map_or(Syntax::Json, Syntax::Changes)
+                let format = reading.upsert.as_ref().and_then(|upsert| upsert.change_format);
+                format.map_or(Syntax::Json, |format| Syntax::Changes(format, Decoder::new(&reading, schema)))
             }
             (Format::Logfmt, _) => Syntax::Logfmt,
             (Format::Xml, _) => Syntax::Xml(xml::Rewriter::default(), Vec::new()),
@@ -131,7 +135,7 @@ impl Mapper {
         row.start_event();
         match &mut self.syntax {
             Syntax::Json => row.json(event.body, &event, rows),
-            Syntax::Changes(format) => row.changes(*format, &event, rows),
+            Syntax::Changes(format, decoder) => row.changes(*format, decoder, &event, rows),
             Syntax::Positional(positional) => positional.map(&event, row, rows),
             Syntax::Regex(layout, fields) => {
                 let read = layout.read(event.body, |index, value| row.field(fields[index], value, rows));

@@ -160,12 +160,16 @@ impl RowMapper {
 }
 
 impl UpsertMapping {
+    /// The time in nanoseconds, and higher than ever before.
+    pub fn next_version(&mut self) -> String {
+        self.clock = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().max(self.clock + 1);
+        self.clock.to_string()
+    }
+
     /// A row that gives no version is newer than all before it, and one that gives no marker is not deleted.
     fn put_fallbacks(&mut self, rows: &mut impl Rows) {
         if let (Some(column), None) = (self.version, &self.version_field) {
-            self.clock =
-                SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().max(self.clock + 1);
-            rows.put(column, Rank::Fallback, Value::new(Kind::Number, self.clock.to_string().as_bytes()));
+            rows.put(column, Rank::Fallback, Value::new(Kind::Number, self.next_version().as_bytes()));
         }
         if let Some(column) = self.deleted {
             rows.put(column, Rank::Fallback, Value::new(Kind::Number, b"0"));

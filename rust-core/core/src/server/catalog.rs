@@ -60,10 +60,18 @@ impl Host {
         found.ok().and_then(|mut found| found.pop()).is_none_or(|it| it.number("age") <= time.elapsed().as_secs() + 1)
     }
 
-    /// Like [`Host::table`], for a table that must be there. With `createTable.*` it is created.
+    /// Like [`Host::existing_table`], but with `createTable.*` a missing table is created.
     pub fn required_table(&self, name: &TableName) -> Result<Arc<Table>, Failure> {
-        if let Some(table) = self.table_or_create(name)? {
-            return Ok(table);
+        self.table_or_create(name)?;
+        self.existing_table(name)
+    }
+
+    /// Like [`Host::table`], for a table that must be there and take this sink's rows.
+    pub fn existing_table(&self, name: &TableName) -> Result<Arc<Table>, Failure> {
+        if let Some(table) = self.table(name)? {
+            let Some(problem) = &table.unfit else { return Ok(table) };
+            lock(&self.catalog.0).remove(name);
+            return Err(Failure::set_up(problem));
         }
         let all = self.query(
             "SELECT database, name FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema')",

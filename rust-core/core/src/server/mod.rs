@@ -2,6 +2,7 @@
 
 mod catalog;
 mod ddl;
+mod definition;
 mod facts;
 mod failure;
 mod guarantee;
@@ -12,6 +13,7 @@ mod message;
 mod table;
 mod upsert;
 mod verdict;
+mod widen;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};

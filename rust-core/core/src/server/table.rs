@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Facts, Failure, Guarantee, Host, guarantee, upsert};
 use crate::schema::{Column, Declaration, Schema, TableName, sql};
+use crate::shard::Placements;
 use crate::shard::key::Key;
 
 pub struct Table {
@@ -15,9 +16,11 @@ pub struct Table {
     pub earlier_orders: Vec<Vec<String>>,
     pub distributed: Option<Distributed>,
     pub guarantee: Guarantee,
+    /// Why it cannot take this sink's rows.
+    pub unfit: Option<String>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Description {
     pub columns: Vec<Declaration>,
     pub engine: String,
@@ -37,16 +40,21 @@ pub struct Distributed {
     pub key: Key,
     /// This host's own local table, if it has one.
     pub local_description: Option<Description>,
+    pub placements: Placements,
 }
 
 impl Description {
     pub fn is_replicated(&self) -> bool {
-        ["Replicated", "Shared", "Ha"].iter().any(|prefix| self.engine.starts_with(prefix))
+        is_replicated(&self.engine)
     }
 
     pub(super) fn engine_arguments(&self) -> Vec<&str> {
         sql::call(&self.engine_full).arguments.unwrap_or_default()
     }
+}
+
+pub(super) fn is_replicated(engine: &str) -> bool {
+    ["Replicated", "Shared", "Ha"].iter().any(|prefix| engine.starts_with(prefix))
 }
 
 impl Host {
@@ -109,10 +117,13 @@ impl Host {
         let Some(description) = self.describe(name)? else { return Ok(None) };
         let distributed = self.read_distributed(&description)?;
         let mut schema = schema(&description.columns, &facts);
-        if let Some(config) = &self.config().upsert {
+        let mut unfit = None;
+        if ["View", "Dictionary", "Merge"].contains(&description.engine.as_str()) {
+            unfit = Some(format!("{name} takes no inserts: its engine is {}", description.engine));
+        } else if let Some(config) = &self.config().upsert {
             let applied =
                 upsert::apply(config, self.config().sharding.as_ref(), &description, distributed.as_ref(), &mut schema);
-            applied.map_err(|problem| Failure::set_up(format!("{name} cannot take upserts: {problem}")))?;
+            unfit = applied.err().map(|problem| format!("{name} cannot take upserts: {problem}"));
         }
         let mut earlier_orders = previous.map_or(Vec::new(), |previous| previous.earlier_orders.clone());
         let schema = match previous {
@@ -131,7 +142,7 @@ impl Host {
             None => Arc::new(schema),
         };
         let guarantee = guarantee::judge(name, &description, distributed.as_ref(), &facts);
-        Ok(Some(Table { name: name.clone(), description, schema, earlier_orders, distributed, guarantee }))
+        Ok(Some(Table { name: name.clone(), description, schema, earlier_orders, distributed, guarantee, unfit }))
     }
 
     fn read_distributed(&self, description: &Description) -> Result<Option<Distributed>, Failure> {
@@ -142,7 +153,8 @@ impl Host {
         };
         let local = TableName { database: sql::unquote(database), table: sql::unquote(table) };
         let key = rest.first().map_or(Key::None, |expression| Key::parse(expression));
-        Ok(Some(Distributed { cluster: sql::unquote(cluster), local_description: self.describe(&local)?, local, key }))
+        let (cluster, local_description) = (sql::unquote(cluster), self.describe(&local)?);
+        Ok(Some(Distributed { cluster, local, key, local_description, placements: Placements::default() }))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finds the key, version and delete marker of a table, or the reason why it cannot take upserts.
 
 use super::Distributed;
+use super::definition::Definition;
 use super::table::Description;
 use crate::config::{Sharding, Upsert};
 use crate::schema::{Column, Schema, Type, UpsertColumns, sql};
@@ -45,9 +46,9 @@ pub(super) fn apply(
             "its version column is too small for a time in nanoseconds; use UInt64, or set `versionField`".into()
         );
     }
-    let unique_key =
-        table.engine_full.split_once("UNIQUE KEY").map(|(_, rest)| rest.split(" SETTINGS ").next().unwrap_or(rest));
-    let key_names = columns_in(unique_key.filter(|_| is_unique).unwrap_or(&table.sorting_key), table);
+    let definition = Definition::parse(&table.engine_full);
+    let key = definition.clause("UNIQUE KEY").filter(|_| is_unique).unwrap_or(&table.sorting_key);
+    let key_names = columns_in(key, table);
     let sorted = |names: &[String]| names.iter().cloned().collect::<std::collections::BTreeSet<_>>();
     match &config.unique_keys {
         _ if key_names.is_empty() => return Err("it has no sorting key".into()),
@@ -60,23 +61,58 @@ pub(super) fn apply(
         }
         _ => {}
     }
-    if let Some(distributed) = distributed {
-        let key = Key::in_force(sharding, &distributed.key);
-        let used =
-            if let Key::Other(expression) = &key { columns_in(expression, table) } else { key.columns().to_vec() };
-        if key.is_random()
-            || key == Key::None && sharding.is_some()
-            || used.iter().any(|name| !key_names.contains(name))
-        {
-            return Err(format!("one key's rows could reach different shards; shard by {}", key_names.join(", ")));
-        }
+    if distributed.is_some_and(|distributed| !keeps_together(key, sharding, distributed, table)) {
+        return Err(format!("one key's rows could reach different shards; shard by a hash of {key}"));
     }
-    let keys = key_names.iter().filter_map(|name| schema.position(name)).collect();
+    let inputs = key_names.iter().flat_map(|name| {
+        let computed = table.columns.iter().find(|column| column.name == *name && !column.is_insertable());
+        computed.map_or_else(|| vec![name.clone()], |column| columns_in(&column.default_expression, table))
+    });
+    let keys = inputs.filter_map(|name| schema.position(&name)).collect();
     schema.upsert = Some(UpsertColumns { keys, version, deleted });
     Ok(())
+}
+
+/// Whether the sharding key depends on nothing but whole parts of the table's key.
+fn keeps_together(key: &str, sharding: Option<&Sharding>, distributed: &Distributed, table: &Description) -> bool {
+    let list = format!("key({})", key.strip_prefix('(').and_then(|key| key.strip_suffix(')')).unwrap_or(key));
+    let parts = sql::call(&list).arguments.unwrap_or_default();
+    let used = match Key::in_force(sharding, &distributed.key) {
+        key if key.is_random() => return false,
+        // Without a key the table itself takes rows only if it has one shard.
+        Key::None => return sharding.is_none(),
+        Key::Other(expression) => {
+            let calls = parts.iter().filter(|part| part.contains('('));
+            columns_in(&calls.fold(expression, |rest, call| rest.replace(call, "")), table)
+        }
+        key => key.columns().to_vec(),
+    };
+    used.iter().all(|name| parts.iter().any(|part| sql::unquote(part) == *name))
 }
 
 fn columns_in(expression: &str, table: &Description) -> Vec<String> {
     let used = sql::names(expression);
     table.columns.iter().map(|column| column.name.clone()).filter(|name| used.contains(name)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bytehouse_table_gets_its_undeclared_delete_flag() {
+        let columns = [("day", "Date"), ("id", "UInt64"), ("ver", "UInt64")].map(|(name, ty)| Column::plain(name, ty));
+        let table = Description {
+            columns: columns.iter().map(|column| column.declared.clone()).collect(),
+            engine: "HaUniqueMergeTree".into(),
+            engine_full: "HaUniqueMergeTree('/t/{shard}', '{replica}', ver) UNIQUE KEY id ORDER BY day".into(),
+            sorting_key: "day".into(),
+            ..Description::default()
+        };
+        let config = Upsert { delete_field: Some("gone".into()), ..Upsert::default() };
+        let mut schema = Schema::of(columns.to_vec());
+        apply(&config, None, &table, None, &mut schema).unwrap();
+        assert_eq!(schema.columns[3].name(), DELETE_FLAG);
+        assert_eq!(schema.upsert, Some(UpsertColumns { keys: vec![1], version: Some(2), deleted: Some(3) }));
+    }
 }

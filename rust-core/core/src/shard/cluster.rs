@@ -93,6 +93,9 @@ pub(super) fn verify(
     if distributed.local.database.is_empty() {
         return Ok(Err("each replica has a database of its own".into()));
     }
+    if let Some(view) = table.description.views.first() {
+        return Ok(Err(format!("the view {} reads it and would get no rows", view.escape_debug())));
+    }
     for (index, shard) in shards.iter().enumerate() {
         let shared =
             shard.replicas.iter().find(|address| shards[..index].iter().any(|other| other.replicas.contains(address)));
@@ -105,7 +108,7 @@ pub(super) fn verify(
     let own = distributed.local_description.clone();
     let everyone: Vec<_> = shards.iter().flat_map(|shard| shard.replicas.clone()).collect();
     let local = own.map_or_else(
-        || servers.on_any(&everyone, |host| Ok(host.required_table(&distributed.local)?.description.clone())),
+        || servers.on_any(&everyone, |host| Ok(host.existing_table(&distributed.local)?.description.clone())),
         Ok,
     )?;
     if !local.is_replicated() && shards.iter().any(|shard| shard.replica_count > 1) {
