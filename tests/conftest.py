@@ -13,6 +13,7 @@ from rig import Agent, Client, Cluster, Engine, Kafka, LegacyServer, Proxy, Unav
 from rig.cluster import running_cluster
 from rig.conf import Keys
 from rig.library import LibrarySink
+from rig.modern_shards import ModernShards, running_modern_shards
 from rig.process import Service
 from rig.zookeeper import ZooKeeper
 
@@ -85,6 +86,17 @@ def _shared_legacy(_debian_server: None, tmp_path_factory: pytest.TempPathFactor
 def _shared_cluster(_debian_server: None, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
     with running_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def _shared_modern_shards(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ModernShards]:
+    with running_modern_shards(tmp_path_factory.mktemp("shards")) as shards:
+        yield shards
+
+
+@pytest.fixture
+def modern_shards(_shared_modern_shards: ModernShards) -> ModernShards:
+    return _shared_modern_shards.with_new_database()
 
 
 @pytest.fixture

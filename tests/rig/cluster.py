@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rig.client import Client
 from rig.legacy import LegacyServer
@@ -29,15 +29,34 @@ class Cluster:
     def client(self, shard: int = 0, replica: int = 0) -> Client:
         return replace(self.shards[shard][replica].client, database=self.database)
 
+    def direct_keys(self, table: str = "t") -> dict[str, object]:
+        """The keys that have a sink write straight to the shards of a Distributed table."""
+        hosts = {
+            f"shardHosts.{number}": ",".join(server.client.host for server in shard)
+            for number, shard in enumerate(self.shards, 1)
+        }
+        return self.client().sink_keys(table) | {"writeLocalTable": True} | hosts
+
+    def rows_by_shard(self, query: str, table: str = "t_local") -> list[list[tuple[Any, ...]]]:
+        """The result on the first replica of each shard, once that has fetched what the others have of the table."""
+        for number, shard in enumerate(self.shards):
+            if len(shard) > 1:
+                self.client(number).sql(f"SYSTEM SYNC REPLICA {self.database}.{table}")
+        return [self.client(number).rows(query) for number in range(len(self.shards))]
+
     def sql_everywhere(self, query: str) -> list[str]:
         return [replace(server.client, database=self.database).sql(query) for server in self.servers]
 
     def create_tables(self, columns: str, sharding_key: str, table: str = "t", order: str = "tuple()") -> None:
         """Creates the Replicated table `TABLE_local` and the Distributed table `TABLE` on every server."""
         replicated = f"ReplicatedMergeTree('/{self.database}/{table}/{{shard}}', '{{replica}}')"
-        distributed = f"Distributed({self.name}, {self.database}, {table}_local, {sharding_key})"
+        distributed = self.distributed(sharding_key, f"{table}_local")
         self.sql_everywhere(f"CREATE TABLE {table}_local ({columns}) ENGINE = {replicated} ORDER BY {order}")
-        self.sql_everywhere(f"CREATE TABLE {table} ({columns}) ENGINE = {distributed}")
+        self.sql_everywhere(f"CREATE TABLE {table} AS {table}_local ENGINE = {distributed}")
+
+    def distributed(self, sharding_key: str, local: str = "t_local") -> str:
+        """The engine of a Distributed table. The key may be empty."""
+        return f"Distributed({self.name}, {self.database}, {local}{sharding_key and ', '}{sharding_key})"
 
     def revive(self) -> None:
         """Starts whatever was killed."""

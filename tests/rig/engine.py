@@ -35,6 +35,8 @@ class Engine(Service):
     """If given, all that any user may do, such as `GRANT INSERT ON default.t`."""
     profile: str = ""
     """XML for every user's profile: settings and constraints."""
+    config: str = ""
+    """XML to add to the server's configuration."""
     timezone: str = "UTC"
     tls: Certificates | None = None
     verify_client: bool = False
@@ -67,7 +69,7 @@ class Engine(Service):
         return {name: str(path) for name, path in files.items()} | {"verify_client": self.verify_client}
 
     def _access_options(self) -> str:
-        if not self.grants and not self.profile:
+        if not self.grants and not self.profile and not self.config:
             return ""
         grants = "".join(f"<query>{escape(grant)}</query>" for grant in self.grants)
         # Not the usual names, which the engine would go on reading unasked.
@@ -78,5 +80,5 @@ class Engine(Service):
                 <password/><profile>default</profile>{grants and f"<grants>{grants}</grants>"}
             </default></users>
         </clickhouse>""")
-        config.write_text(f"<clickhouse><users_config>{users}</users_config></clickhouse>")
+        config.write_text(f"<clickhouse><users_config>{users}</users_config>{self.config}</clickhouse>")
         return f"?config-file={config}"
