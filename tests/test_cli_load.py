@@ -1,14 +1,9 @@
 """`load`: files as people have them, and servers that fail."""
 
 import gzip
-import json
-import signal
-import subprocess
 
-import pytest
 import zstandard
 
-from rig import faults, wait_until
 from rig.command_line import CommandLine
 
 WINDOW = "SETTINGS non_replicated_deduplication_window = 1000"

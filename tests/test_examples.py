@@ -19,6 +19,7 @@ import pytest
 from rig import ROOT, Agent, ClickHouseError, Client
 
 EXAMPLES = sorted(path.parent for path in (ROOT / "conf-examples").glob("*/flume.conf"))
+CLUSTER, KAFKA = ROOT / "conf-examples/cluster", ROOT / "conf-examples/kafka-debezium"
 
 
 def read_keys(text: str) -> dict[str, str]:
@@ -59,7 +60,7 @@ def create_tables(script: str, database: str, server: Client) -> None:
     script = re.sub(r"^\s*--.*$", "", script, flags=re.MULTILINE)
     for statement in re.split(r";\s*$", script, flags=re.MULTILINE):
         if statement.strip() and "CREATE DATABASE" not in statement:
-            server.sql(re.sub(rf"\b{database}\.", f"{server.database}.", statement))
+            server.sql(re.sub(rf"\b{database}(?=[.'])", server.database, statement))
 
 
 def feed(agent: Agent, source: str, sample: Path) -> None:
@@ -97,15 +98,15 @@ def stored_lines(server: Client, table: str, header: str) -> list[str]:
         return [str(error)]
 
 
-@pytest.mark.parametrize("folder", EXAMPLES, ids=lambda folder: folder.name)
-def test_example_stores_the_expected_rows(folder, modern, start_agent):
+def install(folder: Path, server: Client) -> tuple[str, dict[str, str]]:
+    """Creates the example's tables, and returns its flume.conf for that server, with the keys as they were."""
     text = (folder / "flume.conf").read_text()
     keys = read_keys(text)
-    create_tables((folder / "table.sql").read_text(), find(keys, r".*\.sinks\..*\.database") or "default", modern)
-    agent = start_agent(localize(text, modern), name=next(iter(keys)).split(".")[0])
-    for sample in sorted(folder.glob("sample.*")):
-        feed(agent, find(keys, r"\w+\.sources\.\w+\.type").lower(), sample)
+    create_tables((folder / "table.sql").read_text(), find(keys, r".*\.sinks\..*\.database") or "default", server)
+    return localize(text, server), keys
 
+
+def expect_rows(folder: Path, keys: dict[str, str], server: Client, agent: Agent) -> None:
     expectations = sorted(folder.glob("expected*.tsv"))
     assert expectations
     for file in expectations:
@@ -113,10 +114,39 @@ def test_example_stores_the_expected_rows(folder, modern, start_agent):
         header, *rows = file.read_text().split("\n")[:-1]
 
         def is_settled(table=table, header=header, rows=rows):
-            return stored_lines(modern, table, header) == sorted(rows) or agent.dead_letters()
+            return stored_lines(server, table, header) == sorted(rows) or agent.dead_letters()
 
         try:
             agent.wait_until(is_settled, f"the rows of {table}")
         finally:
             assert agent.dead_letters() == []
-            assert stored_lines(modern, table, header) == sorted(rows)
+            assert stored_lines(server, table, header) == sorted(rows)
+
+
+@pytest.mark.parametrize("folder", sorted(set(EXAMPLES) - {CLUSTER, KAFKA}), ids=lambda folder: folder.name)
+def test_example_stores_the_expected_rows(folder, modern, start_agent):
+    text, keys = install(folder, modern)
+    agent = start_agent(text, name=next(iter(keys)).split(".")[0])
+    for sample in sorted(folder.glob("sample.*")):
+        feed(agent, find(keys, r"\w+\.sources\.\w+\.type").lower(), sample)
+    expect_rows(folder, keys, modern, agent)
+
+
+def test_the_kafka_example(kafka, modern, start_agent):
+    text, keys = install(KAFKA, modern)
+    kafka.produce(keys["a1.sources.r1.kafka.topics"], (KAFKA / "sample.jsonl").read_text().splitlines())
+    agent = start_agent(text.replace("localhost:9092", kafka.host), kafka=True, heap="64m")
+    expect_rows(KAFKA, keys, modern, agent)
+
+
+def test_the_cluster_example(cluster, start_agent):
+    client = cluster.client()
+    text, keys = install(CLUSTER, client)
+    for name, server in zip(["ch1a", "ch1b", "ch2a"], cluster.servers, strict=True):
+        text = text.replace(f"{name}:8123", server.client.host)
+    agent = start_agent(text)
+    agent.spool((CLUSTER / "sample.jsonl").read_bytes())
+    expect_rows(CLUSTER, keys, client, agent)
+    slots = cluster.rows_by_shard("SELECT DISTINCT cityHash64(user) % 3 > 0 FROM visits_local", "visits_local")
+    assert slots == [[(0,)], [(1,)]]
+    assert "straight to 2 shards" in agent.log
