@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rig import faults, pipeline
+from rig import conf, faults, pipeline
 
 both_ways = pytest.mark.parametrize("direct", [False, True], ids=["distributed", "direct"])
 
@@ -166,3 +166,14 @@ def test_shards_are_written_in_parallel(cluster, start_agent, start_proxy):
         proxy.heal()
     agent.wait_for_taken(9)
     assert numbers(cluster) == placed(range(9))
+
+
+def test_a_key_with_a_random_default_is_not_promised_exactly_once(modern_shards, start_agent):
+    client, window = modern_shards.clients[0], "SETTINGS non_replicated_deduplication_window = 1000"
+    columns = "n UInt32, seed UUID DEFAULT generateUUIDv4(), id String DEFAULT toString(seed)"
+    client.sql(f"CREATE TABLE t_local ({columns}) ENGINE = MergeTree ORDER BY n {window}")
+    for table, key in {"steady": "n", "varying": "cityHash64(id)"}.items():
+        client.sql(f"CREATE TABLE {table} AS t_local ENGINE = {modern_shards.distributed(key)}")
+    agent = start_agent(pipeline(None) | conf.sinks(k1=client.sink_keys("steady"), k2=client.sink_keys("varying")))
+    assert "exactly once" in agent.wait_for_log(r"writing to \w+\.steady")
+    assert "at least once: the sharding key or its DEFAULT is random" in agent.wait_for_log(r"writing to \w+\.varying")

@@ -46,9 +46,14 @@ impl Decoder {
         let targets = schema.columns.iter().enumerate().map(|(index, column)| {
             let item = if let Type::Array(item) = &column.ty { Some(&**item) } else { None };
             let rule = reading.input.rules.get(column.name());
+            let is_role =
+                schema.upsert.as_ref().is_some_and(|upsert| [upsert.version, upsert.deleted].contains(&Some(index)));
             Target {
                 name: column.name().to_owned(),
-                field: if let Source::Field(path) = source(reading, schema, index) { Some(path) } else { None },
+                field: match source(reading, schema, index) {
+                    Source::Field(path) if !is_role => Some(path),
+                    _ => None,
+                },
                 ty: item.unwrap_or(&column.ty).base().clone(),
                 is_list: item.is_some(),
                 is_key: schema.upsert.as_ref().is_some_and(|upsert| upsert.keys.contains(&index)),

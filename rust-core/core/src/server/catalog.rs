@@ -13,15 +13,24 @@ use crate::support::{lock, nearest};
 const MAX_AGE: Duration = Duration::from_secs(20);
 const MAX_TABLES: usize = 4096;
 
-/// A table with the time at which reading it began, unless it has expired.
-type Entry = (Arc<Table>, Option<Instant>);
+/// A table that events choose is read in full this often. In between, only its columns are compared: an old server
+/// looks at every table of the database to describe one.
+const MAX_ROUTED_AGE: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+struct Entry {
+    table: Arc<Table>,
+    described: Instant,
+    /// When the latest look at its columns began, unless it has expired.
+    checked: Option<Instant>,
+}
 
 #[derive(Default)]
 pub(super) struct Catalog(Mutex<HashMap<TableName, Entry>>);
 
 impl Catalog {
     pub fn expire(&self) {
-        lock(&self.0).values_mut().for_each(|entry| entry.1 = None);
+        lock(&self.0).values_mut().for_each(|entry| entry.checked = None);
     }
 }
 
@@ -35,19 +44,27 @@ impl Host {
     /// The table as it was at that time, or later.
     pub fn table_as_of(&self, name: &TableName, time: Instant) -> Result<Option<Arc<Table>>, Failure> {
         let known = lock(&self.catalog.0).get(name).cloned();
-        let previous = match known {
-            Some((table, Some(read))) if read >= time => return Ok(Some(table)),
-            known => known.map(|(table, _)| table),
-        };
         let started = Instant::now();
+        let previous = match known {
+            Some(entry) if entry.checked >= Some(time) => return Ok(Some(entry.table)),
+            Some(entry) if time.elapsed() >= MAX_AGE && self.is_unchanged(&entry)? => {
+                lock(&self.catalog.0).entry(name.clone()).and_modify(|entry| {
+                    entry.checked = entry.checked.map(|checked| checked.max(started));
+                });
+                return Ok(Some(entry.table));
+            }
+            known => known.map(|entry| entry.table),
+        };
         let table = self.read_table(name, previous.as_deref())?.map(Arc::new);
         let mut tables = lock(&self.catalog.0);
         if tables.len() >= MAX_TABLES && previous.is_none() {
-            let oldest = tables.iter().min_by_key(|(_, entry)| entry.1).map(|(name, _)| name.clone());
+            let oldest = tables.iter().min_by_key(|(_, entry)| entry.checked).map(|(name, _)| name.clone());
             tables.retain(|name, _| Some(name) != oldest.as_ref());
         }
         match &table {
-            Some(table) => tables.insert(name.clone(), (table.clone(), Some(started))),
+            Some(table) => {
+                tables.insert(name.clone(), Entry { table: table.clone(), described: started, checked: Some(started) })
+            }
             None => tables.remove(name),
         };
         Ok(table)
@@ -58,6 +75,13 @@ impl Host {
         let age = "toInt64(now()) - toInt64(metadata_modification_time) AS age";
         let found = self.query(&format!("SELECT {age} FROM system.tables WHERE {}", is_named(name, "name")));
         found.ok().and_then(|mut found| found.pop()).is_none_or(|it| it.number("age") <= time.elapsed().as_secs() + 1)
+    }
+
+    fn is_unchanged(&self, Entry { table, described, checked }: &Entry) -> Result<bool, Failure> {
+        let is_plain = table.distributed.is_none() && table.unfit.is_none();
+        let is_recent = checked.is_some() && described.elapsed() < MAX_ROUTED_AGE;
+        let is_routed = self.config().target.fixed().is_none();
+        Ok(is_routed && is_plain && is_recent && self.declarations(&table.name)? == table.description.columns)
     }
 
     /// Like [`Host::existing_table`], but with `createTable.*` a missing table is created.

@@ -62,8 +62,10 @@ pub(super) fn judge(
         return at_least_once("`settings.*` turn deduplication off, or async_insert on");
     }
     let (name, table) = match distributed {
-        Some(Distributed { key, .. }) if key.is_random() => {
-            return at_least_once("the sharding key is random; shard by a column, or set `writeLocalTable = true`");
+        Some(Distributed { spreads_at_random: true, .. }) => {
+            return at_least_once(
+                "the sharding key or its DEFAULT is random; shard by a plain column, or set `writeLocalTable = true`",
+            );
         }
         Some(Distributed { local, local_description: Some(description), .. }) => (local, description),
         Some(_) => return at_least_once("this host has no local table, so the shards' deduplication is unknown"),

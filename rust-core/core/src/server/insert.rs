@@ -66,7 +66,7 @@ impl Insert {
             shard: None,
             identity: table.description.identity.clone(),
             deduplicates: table.guarantee.deduplicates(),
-            spreads_at_random: table.distributed.as_ref().is_some_and(|distributed| distributed.key.is_random()),
+            spreads_at_random: table.distributed.as_ref().is_some_and(|distributed| distributed.spreads_at_random),
             rows: layout.rows.len(),
             columns: layout.declarations(encoded).cloned().collect(),
             unguarded: layout.is_unguarded(),

@@ -38,6 +38,8 @@ pub struct Distributed {
     pub cluster: String,
     pub local: TableName,
     pub key: Key,
+    /// The same insert can reach other shards next time.
+    pub spreads_at_random: bool,
     /// This host's own local table, if it has one.
     pub local_description: Option<Description>,
     pub placements: Placements,
@@ -154,7 +156,15 @@ impl Host {
         let local = TableName { database: sql::unquote(database), table: sql::unquote(table) };
         let key = rest.first().map_or(Key::None, |expression| Key::parse(expression));
         let (cluster, local_description) = (sql::unquote(cluster), self.describe(&local)?);
-        Ok(Some(Distributed { cluster, local, key, local_description, placements: Placements::default() }))
+        let spreads_at_random = key.can_vary(&description.columns);
+        Ok(Some(Distributed {
+            cluster,
+            local,
+            key,
+            spreads_at_random,
+            local_description,
+            placements: Placements::default(),
+        }))
     }
 }
 

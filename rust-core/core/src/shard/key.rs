@@ -2,7 +2,7 @@
 
 use super::hash::{Function, widen};
 use crate::config::Sharding;
-use crate::schema::{Schema, Type, sql};
+use crate::schema::{Declaration, Schema, Type, sql};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Key {
@@ -36,22 +36,35 @@ impl Key {
             .map_or_else(|| declared.clone(), |(function, columns)| Key::Columns(function, columns))
     }
 
-    /// Whether the same row can go to another shard next time.
     pub fn is_random(&self) -> bool {
-        const FICKLE: [&str; 7] = ["rand", "now", "today", "generate", "rowNumber", "blockNumber", "hostName"];
-        match self {
-            Key::Other(expression) => FICKLE.iter().any(|start| {
-                sql::names(expression)
-                    .iter()
-                    .any(|name| name.starts_with(start) && expression.contains(&format!("{name}(")))
-            }),
-            other => *other == Key::Random,
+        matches!(self, Key::Other(expression) if is_fickle(expression)) || *self == Key::Random
+    }
+
+    /// Whether the same insert can reach other shards next time, also through a DEFAULT such as `now()`.
+    pub fn can_vary(&self, columns: &[Declaration]) -> bool {
+        let mut names =
+            if let Key::Other(expression) = self { sql::names(expression) } else { self.columns().to_vec() };
+        let mut unvisited: Vec<_> = columns.iter().collect();
+        while let Some(at) = unvisited.iter().position(|column| names.contains(&column.name)) {
+            let expression = &unvisited.swap_remove(at).default_expression;
+            if is_fickle(expression) {
+                return true;
+            }
+            names.extend(sql::names(expression));
         }
+        self.is_random()
     }
 
     pub fn columns(&self) -> &[String] {
         if let Key::Columns(_, names) = self { names } else { &[] }
     }
+}
+
+fn is_fickle(expression: &str) -> bool {
+    const STARTS: [&str; 9] =
+        ["rand", "now", "today", "yesterday", "current", "generate", "rownumber", "blocknumber", "hostname"];
+    let calls = sql::names(expression).into_iter().filter(|name| expression.contains(&format!("{name}(")));
+    calls.map(|name| name.to_lowercase()).any(|name| STARTS.iter().any(|start| name.starts_with(start)))
 }
 
 /// A key that can be worked out from a row's cells.
