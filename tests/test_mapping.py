@@ -44,6 +44,7 @@ CASES = [
     Case(NESTED, {"item.sku": ["a"], "item.qty": [1]}, {"item.sku": "['a']", "item.qty": "[1]"}),
     Case(NESTED, {"item": [{"sku": "a"}, {"qty": 2}]}, {"item.sku": "['a','']", "item.qty": "[0,2]"}),
     Case(NESTED, {"item": {"sku": ["a", "b"]}}, {"item.qty": "[0,0]"}),
+    Case("a Nested(b Nested(c String))", {"a": [{"b": [{"c": 'x"'}]}]}, {"a.b": "[[('x\"')]]"}),
     Case(NESTED, {"item": []}, {"item.sku": "[]"}),
     Case(NESTED, {"item": {"sku": ["a"], "qty": [1, 2]}}, Rejected("has 2 items", "item.qty")),
     Case("`a.b` UInt8, `a.c.d` String, a String", '{"A":{"b":1,"c":{"D":"x"}}}', {"a.b": "1", "a.c.d": "x"}),

@@ -2,12 +2,15 @@
 
 use super::Rows;
 use super::check::is_skip_marker;
-use super::fields::Fields;
+use super::fields::{Fields, ROOT};
 use super::row::RowMapper;
 use crate::config::Input;
 use crate::event::{Event, Rejection};
 use crate::parse::delimited::{Field, Splitter};
 use crate::parse::{Kind, Value};
+
+/// Bounds the work of matching a line of titles against the names.
+const MAX_EXTRA_TITLES: usize = 1000;
 
 pub(super) struct Positional {
     splitter: Splitter,
@@ -39,7 +42,7 @@ impl Positional {
 
     #[inline]
     pub fn map(&mut self, event: &Event, row: &mut RowMapper, rows: &mut impl Rows) -> Result<(), Rejection> {
-        let mut rest = event.body;
+        let (mut rest, mut declared) = (event.body, None);
         while !rest.is_empty() {
             let record = rest;
             rest = &rest[self.splitter.split(record, &mut self.found).map_err(Rejection::new)?..];
@@ -47,14 +50,25 @@ impl Positional {
             if values.clone().all(is_blank) {
                 continue;
             }
-            let order =
-                self.orders.iter().find(|order| order.names.len() == self.found.len()).unwrap_or(&self.orders[0]);
-            let (found, expected) = (self.found.len(), order.names.len());
-            if found < expected && !self.allow_missing || !values.clone().skip(expected).all(is_blank) {
-                return Err(order.wrong_count(found));
-            }
-            if order.is_header(values.clone().take(expected))? {
-                continue;
+            let found = self.found.len();
+            let by_count = || self.orders.iter().find(|order| order.names.len() == found).unwrap_or(&self.orders[0]);
+            let order: &Order = declared.as_ref().unwrap_or_else(by_count);
+            let expected = order.names.len();
+            let fits = (found >= expected || self.allow_missing) && values.clone().skip(expected).all(is_blank);
+            if !fits || order.may_start_header(values.clone()) {
+                let titles: Vec<_> = values.clone().map(title).collect();
+                if fits && order.is_repeated_by(&titles) {
+                    continue;
+                } else if let Some(rearranged) = by_count().rearranged(&titles, &mut row.fields) {
+                    // Other events may come from other files, so a header counts only within its own.
+                    if rest.is_empty() {
+                        return Err(order.wrong_header());
+                    }
+                    declared = Some(rearranged);
+                    continue;
+                } else if !fits {
+                    return Err(order.wrong_count(found));
+                }
             }
             for (field, value) in order.fields.iter().zip(values) {
                 if let Some(field) = *field {
@@ -79,24 +93,50 @@ fn is_title_of(text: &[u8], name: &str) -> bool {
     text.len() == name.len() && text.iter().zip(name.bytes()).all(|(a, b)| fold(*a) == fold(b))
 }
 
+#[inline]
+fn title<'a>(value: Value<'a>) -> &'a [u8] {
+    if value.kind == Kind::Null { b"" } else { value.bytes.trim_ascii() }
+}
+
 impl Order {
+    /// A quick look at the first field that is not skipped.
     #[inline]
-    fn is_header<'a>(&self, values: impl ExactSizeIterator<Item = Value<'a>> + Clone) -> Result<bool, Rejection> {
-        let titles = values.map(|value| if value.kind == Kind::Null { b"" } else { value.bytes.trim_ascii() });
-        let mut wanted = titles.clone().zip(&self.names).filter(|(_, name)| !is_skip_marker(name)).peekable();
-        if !wanted.peek().is_some_and(|(first, _)| self.names.iter().any(|name| is_title_of(first, name))) {
-            return Ok(false);
+    fn may_start_header<'a>(&self, values: impl Iterator<Item = Value<'a>>) -> bool {
+        let first = values.zip(&self.fields).find(|(_, field)| field.is_some());
+        first.is_some_and(|(value, _)| self.names.iter().any(|name| is_title_of(title(value), name)))
+    }
+
+    fn is_repeated_by(&self, titles: &[&[u8]]) -> bool {
+        titles.iter().zip(&self.names).all(|(title, name)| is_skip_marker(name) || is_title_of(title, name))
+    }
+
+    /// The order that a line of titles gives, if it names every field.
+    fn rearranged(&self, titles: &[&[u8]], fields: &mut Fields) -> Option<Order> {
+        if titles.len() > self.names.len() + MAX_EXTRA_TITLES {
+            return None;
         }
-        if wanted.all(|(title, name)| is_title_of(title, name)) {
-            return Ok(true);
+        let wanted = || self.names.iter().zip(&self.fields).filter(|(_, field)| field.is_some());
+        let places = wanted().map(|(name, _)| titles.iter().position(|title| is_title_of(title, name)));
+        let places: Vec<_> = places.collect::<Option<_>>()?;
+        let mut order = Order { names: vec!["-".into(); titles.len()], fields: vec![None; titles.len()] };
+        for (place, (name, field)) in places.into_iter().zip(wanted()) {
+            // Names that differ only in case cannot be told apart.
+            order.fields[place].is_none().then_some(())?;
+            (order.names[place], order.fields[place]) = (name.clone(), *field);
         }
-        if self.names.iter().all(|name| is_skip_marker(name) || titles.clone().any(|title| is_title_of(title, name))) {
-            let order = self.names.join(",");
-            return Err(Rejection::new(format!(
-                "a header line has the columns in another order than {order}; set `columns`"
-            )));
+        for (place, title) in titles.iter().enumerate() {
+            if order.fields[place].is_none() && !title.is_empty() {
+                order.names[place] = String::from_utf8_lossy(title).into_owned();
+                order.fields[place] = Some(fields.named(ROOT, ROOT, title));
+            }
         }
-        Ok(false)
+        Some(order)
+    }
+
+    #[cold]
+    fn wrong_header(&self) -> Rejection {
+        let order = self.names.join(",");
+        Rejection::new(format!("a header line has the columns in another order than {order}; set `columns`"))
     }
 
     #[cold]
