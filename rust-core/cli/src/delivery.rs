@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use flume_clickhouse_core::{Outcome, Receipt, Worker};
+use flume_clickhouse_core::deliver::Destination;
+use flume_clickhouse_core::map::{self, Reading};
+use flume_clickhouse_core::{Outcome, Receipt, Sink, Worker};
 use serde::Serialize;
 use signal_hook::consts::TERM_SIGNALS;
 
@@ -24,6 +26,22 @@ pub fn catch_interrupts() -> Result<()> {
 
 pub fn check_interrupt() -> Result<()> {
     if INTERRUPTED.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
+}
+
+/// The sink's table, if the keys suit it. `None` if events choose their table.
+pub fn find_table(sink: &Sink) -> Result<Option<Destination>> {
+    let Some(name) = sink.config().target.fixed() else { return Ok(None) };
+    let destination = sink.locate(&name).map_err(|failure| failure.summary)?;
+    map::check(&Reading::of(sink.config()), &destination.table.schema)?;
+    Ok(Some(destination))
+}
+
+/// Fails on a mistake in the set-up, so that it shows before anything is read or taken.
+pub fn ready_worker(sink: &Arc<Sink>) -> Result<Worker> {
+    find_table(sink)?;
+    let mut worker = sink.worker()?;
+    worker.prepare()?;
+    Ok(worker)
 }
 
 #[derive(Clone, Copy, clap::Args)]

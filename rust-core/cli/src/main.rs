@@ -15,8 +15,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use conf::{ConfArgs, SinkConf};
-use flume_clickhouse_core::Sink;
-use flume_clickhouse_core::deliver::Destination;
 use terminal::{Page, Report, print};
 
 /// An error is a message for the user.
@@ -72,11 +70,6 @@ fn run(args: &Args) -> Result<u8> {
         Command::Load(load) => print(&load::run(conf, load)?, args.json),
         Command::Rejected => print(&rejected::run(&conf)?, args.json),
     })
-}
-
-/// `None` if events choose their table.
-fn fixed_destination(sink: &Sink) -> Result<Option<Destination>> {
-    sink.config().target.fixed().map(|name| sink.locate(&name)).transpose().map_err(|failure| failure.summary)
 }
 
 #[derive(serde::Serialize)]

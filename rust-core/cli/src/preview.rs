@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 
 use flume_clickhouse_core::deliver::{Cell, Preview};
 use flume_clickhouse_core::event::Batch;
-use flume_clickhouse_core::map::{self, Reading};
-use flume_clickhouse_core::{Config, Role, Sink};
+
+use flume_clickhouse_core::{Role, Sink};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
+use crate::Result;
 use crate::conf::SinkConf;
+use crate::delivery::find_table;
 use crate::input::header::Expected;
 use crate::input::{InputArgs, Opened, about};
 use crate::terminal::{Page, Report, count, shorten};
-use crate::{Result, fixed_destination};
 
 const CELL_WIDTH: usize = 60;
 /// Rows that are wider than this are shown with a line for each column.
@@ -77,11 +78,9 @@ pub fn run(conf: &SinkConf, args: &PreviewArgs) -> Result<Previewed> {
     args.input.total_bytes()?;
     let hint =
         if config.create_table.is_some() { "\n`preview` creates no table; `load` or the agent does" } else { "" };
-    let destination =
-        fixed_destination(&*Sink::open(config.clone(), Role::Inspect)?).map_err(|problem| problem + hint)?;
+    let destination = find_table(&*Sink::open(config.clone(), Role::Inspect)?).map_err(|problem| problem + hint)?;
     let schema = destination.as_ref().map(|destination| &*destination.table.schema);
-    let check = |config: &Config| schema.map_or(Ok(()), |schema| map::check(&Reading::of(config), schema));
-    check(&config)?;
+
     let expected = Expected::new(&config.input, schema);
     let mut previewed = Previewed { show: args.show, ..Previewed::default() };
     for path in &args.input.files {
@@ -90,11 +89,12 @@ pub fn run(conf: &SinkConf, args: &PreviewArgs) -> Result<Previewed> {
         }
         let file = Opened::new(path, &args.input, &config.input, &ProgressBar::hidden())?;
         let (mut events, mut batch) = (file.events(&config, args.input.header, &expected)?, Batch::default());
-        check(&events.config).map_err(|problem| about(path, problem))?;
+
         let most = args.limit - previewed.events;
         events.fill(&mut batch, most)?;
-        let preview = Sink::open(events.config, Role::Inspect)?.preview(&batch, most);
-        previewed.add(&batch, preview.map_err(|failure| failure.summary)?);
+        let sink = Sink::open(events.config, Role::Inspect)?;
+        find_table(&sink).map_err(|problem| about(path, problem))?;
+        previewed.add(&batch, sink.preview(&batch, most).map_err(|failure| failure.summary)?);
     }
     Ok(previewed)
 }

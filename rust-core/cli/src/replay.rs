@@ -20,7 +20,7 @@ use twox_hash::XxHash64;
 
 use crate::Result;
 use crate::conf::SinkConf;
-use crate::delivery::{Patience, Tally, catch_interrupts, check_interrupt};
+use crate::delivery::{Patience, Tally, catch_interrupts, check_interrupt, ready_worker};
 use crate::input::about;
 use crate::rejected::{files, read_lines};
 use crate::terminal::{Page, Report, count};
@@ -184,9 +184,7 @@ impl Replay<'_> {
         let mut config = self.config.clone();
         config.input.adopt(dialect);
         let sink = Sink::open(config, Role::Replay)?;
-        let mut worker = sink.worker()?;
-        worker.prepare()?;
-        Ok((sink, worker))
+        ready_worker(&sink).map(|worker| (sink, worker))
     }
 
     fn close(&mut self) {

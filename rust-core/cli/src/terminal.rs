@@ -1,7 +1,8 @@
 //! All output. Text from events, files and servers is escaped here, so that it cannot steer a terminal.
 
 use std::io::{self, Write};
-use std::sync::LazyLock;
+use std::path::Path;
+use std::sync::{LazyLock, OnceLock};
 
 use comfy_table::Table;
 use indicatif::{HumanCount, MultiProgress};
@@ -14,6 +15,8 @@ static UNSAFE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\p{Cc}\p{Cf}\p{Z
 
 /// Draws on standard error, and only if that is a terminal.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+static MUTED: OnceLock<String> = OnceLock::new();
 
 /// The outcome of a command.
 pub trait Report: Serialize {
@@ -80,13 +83,22 @@ pub fn print(report: &impl Report, as_json: bool) -> u8 {
     }
 }
 
+/// For a folder that will be gone by the time anyone looks.
+pub fn mute_warnings_about(folder: &Path) {
+    _ = MUTED.set(folder.display().to_string());
+}
+
 /// Warnings and errors, unless `RUST_LOG` asks for more.
 pub fn start_log() {
     let mut builder = env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn"));
     builder.format(|out, record| {
+        let text = record.args().to_string();
+        if record.level() == Level::Warn && MUTED.get().is_some_and(|folder| text.contains(folder)) {
+            return Ok(());
+        }
         let level =
             if record.level() == Level::Warn { "warning".into() } else { record.level().as_str().to_lowercase() };
-        let lines: Vec<_> = record.args().to_string().split('\n').map(escape).collect();
+        let lines: Vec<_> = text.split('\n').map(escape).collect();
         writeln!(out, "{level}: {}", lines.join("\n  "))
     });
     builder.target(env_logger::Target::Pipe(Box::new(AboveBars))).init();

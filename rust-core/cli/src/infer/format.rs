@@ -96,7 +96,13 @@ fn usual_width(rows: &[Vec<String>]) -> usize {
 }
 
 /// The titles of a file of separated fields, which are empty if it has none, and where they stand.
-pub fn titles(file: &Opened, input: &Input, mode: HeaderMode, chooser: &Chooser) -> (Vec<String>, Option<usize>) {
+/// `None` for a field that has neither a title nor values.
+pub fn titles(
+    file: &Opened,
+    input: &Input,
+    mode: HeaderMode,
+    chooser: &Chooser,
+) -> (Vec<Option<String>>, Option<usize>) {
     let rows: Vec<_> = records(file, input).iter().map(|record| cells(input, record)).collect();
     let width = usual_width(&rows);
     let widest = rows.iter().filter(|row| row.len() == width).max_by_key(|row| filled(row));
@@ -110,7 +116,11 @@ pub fn titles(file: &Opened, input: &Input, mode: HeaderMode, chooser: &Chooser)
         _ => None,
     };
     let titles = index.filter(|_| mode != HeaderMode::Skip).map(|index| rows[index].clone());
-    (titles.unwrap_or_else(|| vec![String::new(); width]), index)
+    let titles = titles.unwrap_or_else(|| vec![String::new(); width]);
+    // Some programs end each line with the separator.
+    let is_used =
+        |at: usize| index.is_none() || rows.iter().any(|row| row.get(at).is_some_and(|cell| !cell.is_empty()));
+    ((0..).zip(titles).map(|(at, title)| is_used(at).then_some(title)).collect(), index)
 }
 
 /// A title is text. It stands over numbers or times, or at least looks like a name and differs from all below it.

@@ -51,8 +51,8 @@ enum Part {
 
 #[derive(Serialize)]
 pub struct Inferred {
-    events: usize,
-    /// Those that this table and these keys would set aside.
+    rows: usize,
+    /// Events that this table and these keys would set aside.
     rejected: usize,
     sql: String,
     conf: String,
@@ -83,14 +83,14 @@ pub fn run(conf: SinkConf, args: &InferArgs) -> Result<Inferred> {
     let mut objects = Objects::default();
     samples.iter().for_each(|(config, batch)| objects.add(config, batch));
     let columns = choose_columns(&mut draft, &objects, args.old_server)?;
-    let (events, rejected) = try_out(&draft.conf.config()?, &columns, &samples);
+    let rejected = try_out(&draft.conf.config()?, &columns, &samples);
     let name = config.target.fixed().ok_or("`table` lets events choose; name one with --set table=…")?;
     let line = |key: &String| {
         let value = properties::write_value(draft.conf.get(key).unwrap_or_default());
         format!("{}.{} = {value}\n", draft.conf.prefix(), properties::write_value(key))
     };
     let (sql, conf) = (create_table(&name, &columns, args.old_server), draft.keys.iter().map(line).collect());
-    Ok(Inferred { events, rejected, sql, conf, only: args.only })
+    Ok(Inferred { rows: objects.0.len(), rejected, sql, conf, only: args.only })
 }
 
 /// With `--conf`, what the file has need not be printed again.
@@ -164,6 +164,10 @@ fn settle_format(draft: &mut Draft, file: &mut Opened, args: &InferArgs) -> Resu
     }
     let mut names = Vec::new();
     for title in &titles {
+        let Some(title) = title else {
+            names.push("-".to_owned());
+            continue;
+        };
         let is_camel_case =
             title.as_bytes().windows(2).any(|two| two[0].is_ascii_lowercase() && two[1].is_ascii_uppercase());
         names.push(column_name(&if is_camel_case { title.clone() } else { title.to_lowercase() }, &names));
@@ -185,7 +189,7 @@ fn choose_columns(draft: &mut Draft, objects: &Objects, is_old: bool) -> Result<
     let input = draft.conf.config()?.input;
     let (fields, chooser) = (objects.fields(), Chooser::new(&input, is_old));
     if fields.is_empty() {
-        return Err("no sample event has a field that can be read; name the format with --set format=…".into());
+        return Err("the files have no data that can be read; if they are not empty, try --set format=…".into());
     } else if fields.len() > MAX_COLUMNS {
         return Err(format!("the events have {} names of fields, too many for a column each", fields.len()));
     }
@@ -213,8 +217,8 @@ fn choose_columns(draft: &mut Draft, objects: &Objects, is_old: bool) -> Result<
     Ok(columns)
 }
 
-/// Runs the samples through the real encoder, and counts them and those that it refuses.
-fn try_out(config: &Config, columns: &[Column], samples: &[(Config, Batch)]) -> (usize, usize) {
+/// Runs the samples through the real encoder, and counts those that it refuses.
+fn try_out(config: &Config, columns: &[Column], samples: &[(Config, Batch)]) -> usize {
     let (schema, mut rejections) = (Arc::new(Schema::of(columns.to_vec())), Vec::new());
     for (read_with, batch) in samples {
         let mut config = config.clone();
@@ -230,7 +234,7 @@ fn try_out(config: &Config, columns: &[Column], samples: &[(Config, Batch)]) -> 
             first.reason()
         );
     }
-    (samples.iter().map(|(_, batch)| batch.len()).sum(), rejections.len())
+    rejections.len()
 }
 
 fn create_table(name: &TableName, columns: &[Column], is_old: bool) -> String {
@@ -252,7 +256,9 @@ impl Report for Inferred {
         let text = match self.only {
             Some(Part::Sql) => self.sql.clone(),
             Some(Part::Conf) => self.conf.clone(),
-            None => format!("-- From {}\n{}\n# For flume.conf\n{}", count(self.events, "event"), self.sql, self.conf),
+            None => {
+                format!("-- From {}\n{}\n# For flume.conf\n{}", count(self.rows, "sample row"), self.sql, self.conf)
+            }
         };
         text.lines().for_each(|line| page.line(line));
     }

@@ -32,6 +32,8 @@ pub struct Chooser {
     time_name: Regex,
     /// Day and month in an order that only the user knows.
     slashed_date: Regex,
+    /// With a currency, a percent sign, or commas that could mean thousands or decimals.
+    dressed_number: Regex,
 }
 
 impl Chooser {
@@ -42,6 +44,7 @@ impl Chooser {
             is_old,
             number: regex(r"^-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)?$"),
             time_name: regex(r"(?i:(^|_)(ts|time|timestamp|date|epoch|at)(_[mun]?s)?)$|[a-z](At|Time|Timestamp|Date)$"),
+            dressed_number: regex(r"^[-(]?[$€£¥]?-?[0-9]+([.,][0-9]+)* ?[%€)]?$"),
             slashed_date: regex(r"^[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}\b"),
         }
     }
@@ -79,6 +82,13 @@ impl Chooser {
                 excerpt(first.bytes)
             ));
         }
+        let is_dressed =
+            |value: &&Value| value.bytes.iter().any(|byte| !byte.is_ascii_digit() && !b".-".contains(byte));
+        if values.0.iter().all(|value| self.dressed_number.is_match(value.bytes))
+            && let Some(value) = values.0.iter().find(is_dressed)
+        {
+            return Some(format!("{name} is text, as {} is no plain number", excerpt(value.bytes)));
+        }
         let (typed, odd): (Vec<_>, Vec<_>) =
             values.0.iter().take(200).partition(|value| self.fitting(name, &Values(vec![**value])).is_some());
         let odd = odd.first().filter(|_| typed.len() >= odd.len() * 4)?;
@@ -97,13 +107,14 @@ impl Chooser {
             self.input.rules.get(name).is_some_and(|rule| rule.pattern.is_some() || rule.unit.is_some());
         let is_numeric = all(&|text| self.number.is_match(text));
         let is_named_time = self.time_name.is_match(name.as_bytes()) && !all(&|text| text == b"0");
-        let may_be_time =
-            has_time_rule || is_named_time || all(&|text| text.iter().any(|byte| b"-/:".contains(byte))) && !is_numeric;
+        let may_be_time = has_time_rule
+            || is_named_time
+            || all(&|text| text.iter().any(|byte| b"-/: ".contains(byte))) && !is_numeric;
         if let Some(ty) = may_be_time.then(|| self.time_type(name, values)).flatten() {
             return Some(ty);
         }
         // JSON has said which of its values are strings.
-        let is_quoted = self.input.format == Format::Json && values.iter().any(|value| value.kind == Kind::String);
+        let is_quoted = self.input.format == Format::Json && values.iter().all(|value| value.kind == Kind::String);
         let digits = |text: &[u8]| {
             text.iter()
                 .take_while(|byte| !b"eE".contains(byte))
@@ -132,10 +143,12 @@ impl Chooser {
     fn time_type(&self, name: &str, values: &[Value]) -> Option<&'static str> {
         let bytes = self.convert(name, "DateTime64(9)", values)?;
         let all_in = |unit: i64| bytes.as_chunks().0.iter().all(|nanos| i64::from_le_bytes(*nanos) % unit == 0);
-        let has_no_clock = values.iter().all(|value| {
-            !value.bytes.contains(&b':')
-                && (value.bytes.len() == 8 || !self.number.is_match(value.bytes) && value.bytes.len() <= 12)
-        });
+        // Read in a zone of its own, a bare day is a whole quarter of an hour, and in UTC a whole day.
+        let has_zone =
+            self.input.timezone.is_some() || self.input.rules.get(name).is_some_and(|rule| rule.timezone.is_some());
+        let is_midnight = all_in(if has_zone { 900 } else { 86_400 } * 1_000_000_000);
+        let is_day = |text: &[u8]| !text.contains(&b':') && (text.len() == 8 || !self.number.is_match(text));
+        let has_no_clock = values.iter().all(|value| is_day(value.bytes.trim_ascii())) && is_midnight;
         let candidates = [
             ("Date", has_no_clock),
             ("Date32", has_no_clock && !self.is_old),

@@ -1,5 +1,7 @@
 //! Reads what stands above the data in a file of separated fields: title lines and a header.
 
+use std::collections::HashMap;
+
 use flume_clickhouse_core::config::{Format, Input, Source};
 use flume_clickhouse_core::map::field_order;
 use flume_clickhouse_core::parse::delimited::Splitter;
@@ -37,6 +39,8 @@ pub struct Expected {
     order: Vec<String>,
     /// Every field that a column takes.
     taken: Vec<String>,
+    /// The first of those for each folded name.
+    folded: HashMap<String, String>,
     computed: Vec<String>,
 }
 
@@ -50,8 +54,10 @@ impl Expected {
                 Some(_) => None,
             }
         });
-        let taken = order.iter().filter(|name| *name != "-").cloned().chain(fields).collect();
-        Expected { order, taken, computed: schema.map_or(Vec::new(), |schema| schema.computed.clone()) }
+        let taken: Vec<String> = order.iter().filter(|name| *name != "-").cloned().chain(fields).collect();
+        let folded =
+            taken.iter().rev().map(|name| (fold(name), name.clone())).filter(|(key, _)| !key.is_empty()).collect();
+        Expected { order, taken, folded, computed: schema.map_or(Vec::new(), |schema| schema.computed.clone()) }
     }
 
     /// `records` are the first of the file that are not blank.
@@ -72,13 +78,12 @@ impl Expected {
             };
         };
         let titles = &rows[index];
-        let own = |title: &String| if title.is_empty() { "-".into() } else { title.clone() };
-        let names: Vec<_> = titles.iter().map(|title| self.field_for(title).unwrap_or_else(|| own(title))).collect();
+        let names = self.names_for(titles);
         if names.len() == self.order.len() && names.iter().zip(&self.order).all(|(a, b)| a == b || b == "-") {
             return Ok(Some(Header { index, columns: None }));
         }
         let is_unknown = |name: &&String| *name != "-" && !self.taken.contains(name) && !self.computed.contains(name);
-        let unfilled = self.order.iter().find(|name| *name != "-" && !names.contains(name));
+        let unfilled = self.lacking(&names).first().copied();
         if let (HeaderMode::Auto, Some(unknown), Some(unfilled)) = (mode, names.iter().find(is_unknown), unfilled) {
             return Err(format!(
                 "its header has {unknown:?}, which no column takes, and lacks {unfilled:?}; \
@@ -87,6 +92,27 @@ impl Expected {
             ));
         }
         Ok(Some(Header { index, columns: Some(names) }))
+    }
+
+    /// A title that is empty or repeated finds the column that `infer` would have made of it.
+    fn names_for(&self, titles: &[String]) -> Vec<String> {
+        let mut names: Vec<String> = Vec::new();
+        for (index, title) in titles.iter().enumerate() {
+            let earlier = titles[..index].iter().filter(|other| fold(other) == fold(title)).count();
+            let own = self.field_for(title);
+            let made_up = match &own {
+                Some(name) if names.contains(name) => self.field_for(&format!("{name}_{}", earlier + 1)),
+                None if fold(title).is_empty() => self.field_for(&format!("c{}", index + 1)),
+                _ => None,
+            };
+            names.push(made_up.or(own).unwrap_or_else(|| if title.is_empty() { "-".into() } else { title.clone() }));
+        }
+        names
+    }
+
+    /// The fields of the sink's own order that a header leaves out.
+    pub fn lacking<'a>(&'a self, names: &[String]) -> Vec<&'a str> {
+        self.order.iter().filter(|name| *name != "-" && !names.contains(name)).map(String::as_str).collect()
     }
 
     fn header_among(&self, rows: &[Vec<String>]) -> Option<usize> {
@@ -113,8 +139,24 @@ impl Expected {
 
     fn field_for(&self, title: &str) -> Option<String> {
         let exact = self.taken.iter().find(|name| *name == title);
-        let folded = Some(fold(title)).filter(|folded| !folded.is_empty());
-        exact.or_else(|| self.taken.iter().find(|name| Some(fold(name)) == folded)).cloned()
+        exact.or_else(|| self.folded.get(&fold(title))).cloned()
+    }
+}
+
+/// What the sink would store faithfully, though the file's writer most likely meant something else.
+pub fn advice(input: &Input, records: &[&[u8]]) -> Option<String> {
+    let separator = String::from_utf8_lossy(&input.separator);
+    let lines: Vec<_> = records.iter().map(|record| String::from_utf8_lossy(record)).collect();
+    let is_quoted = |field: &str| field.len() > 1 && field.starts_with('"') && field.ends_with('"');
+    let is_padded = |line: &str| line.matches(&format!("{separator} ")).count() == line.matches(&*separator).count();
+    let split_lines = || lines.iter().filter(|line| line.contains(&*separator));
+    if input.format != Format::Csv && lines.iter().any(|line| line.split(&*separator).any(is_quoted)) {
+        let name = SEPARATORS.iter().find(|known| known.1 == separator).map_or(&*separator, |known| known.0);
+        Some(format!("quotes around fields are kept; --set format=csv --set fieldSeparator={name} takes them off"))
+    } else if split_lines().count() > 1 && split_lines().all(|line| is_padded(line)) && !separator.ends_with(' ') {
+        Some(format!("text keeps the space after each separator; --set fieldSeparator='\"{separator} \"' takes it off"))
+    } else {
+        None
     }
 }
 

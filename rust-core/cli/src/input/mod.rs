@@ -7,6 +7,7 @@ mod text;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use encoding_rs::UTF_8;
@@ -18,6 +19,7 @@ use flume_clickhouse_core::support::excerpt;
 pub use framing::Framer;
 use header::{Expected, HeaderMode};
 use indicatif::ProgressBar;
+use regex::bytes::Regex;
 pub use text::Text;
 
 use crate::Result;
@@ -92,6 +94,10 @@ impl Opened {
         Ok(opened)
     }
 
+    fn warn(&self, text: impl std::fmt::Display) {
+        log::warn!("{}", about(&self.path, text));
+    }
+
     fn skip_lines(&mut self, mut count: usize) -> std::io::Result<()> {
         let newline = Framer::new(&Input::default(), self.text.rest()).newline;
         while count > 0 && !(self.text.is_whole && self.text.rest().is_empty()) {
@@ -107,8 +113,9 @@ impl Opened {
 
     /// Excel's way to name the separator: a first line such as `sep=;`.
     pub fn take_separator_line(&mut self) {
-        let line = regex::bytes::Regex::new(r#"^"?(?i:sep)=([^\r\n])"?(?:\r\n|\r|\n)"#).unwrap();
-        if let Some(found) = line.captures(self.text.rest()) {
+        static LINE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"^"?(?i:sep)=([^\r\n])"?(?:\r\n|\r|\n)"#).unwrap());
+        if let Some(found) = LINE.captures(self.text.rest()) {
             self.dialect.separator = Some(String::from_utf8_lossy(&found[1]).into_owned());
             self.text.skip(found[0].len());
         }
@@ -133,7 +140,7 @@ impl Opened {
     pub fn skip_header(&mut self, input: &Input, index: usize) {
         let top = self.top(input, index + 1);
         for (title, _) in top[..index].iter().filter(|(title, _)| header::filled(&header::cells(input, title)) > 0) {
-            log::warn!("{}", about(&self.path, format!("left out a line above the header: {}", excerpt(title))));
+            self.warn(format!("left out a line above the header: {}", excerpt(title)));
         }
         self.text.skip(top[index].1);
     }
@@ -146,8 +153,13 @@ impl Opened {
             input.adopt(&self.dialect);
             self.dialect.separator.take_if(|separator| separator.as_bytes() == config.input.separator);
             let records: Vec<_> = self.top(&input, TOP_RECORDS).into_iter().map(|(record, _)| record).collect();
+            header::advice(&input, &records).iter().for_each(|advice| self.warn(advice));
             if let Some(header) = expected.find_header(mode, &input, &records).map_err(|why| about(&self.path, why))? {
                 self.skip_header(&input, header.index);
+                let lacking = header.columns.as_ref().map_or(Vec::new(), |names| expected.lacking(names));
+                if !lacking.is_empty() {
+                    self.warn(format!("its header lacks {}, so the default is stored there", lacking.join(", ")));
+                }
                 self.dialect.columns = header.columns;
             }
         }
@@ -207,7 +219,7 @@ impl Events {
                 continue;
             };
             // Inside a multi-line record, an empty line is data.
-            if !body.is_empty() || self.joiner.is_some() {
+            if !rest[body.clone()].trim_ascii_start().is_empty() || self.joiner.is_some() {
                 if batch.len() > first {
                     batch.push_like_last(&rest[body]);
                 } else {

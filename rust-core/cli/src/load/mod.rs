@@ -16,13 +16,13 @@ use pump::{Pump, open_sink};
 use serde::Serialize;
 use staging::Staging;
 
+use crate::Result;
 use crate::conf::SinkConf;
-use crate::delivery::{Patience, Tally, catch_interrupts, check_interrupt};
+use crate::delivery::{Patience, Tally, catch_interrupts, check_interrupt, find_table};
 use crate::input::InputArgs;
 use crate::input::header::Expected;
 use crate::rejected::{self, Reasons};
-use crate::terminal::{BARS, Page, Report, count};
-use crate::{Result, fixed_destination};
+use crate::terminal::{BARS, Page, Report, count, mute_warnings_about};
 
 #[derive(clap::Args)]
 pub struct LoadArgs {
@@ -86,7 +86,7 @@ pub fn run(mut conf: SinkConf, args: &LoadArgs) -> Result<Loaded> {
     let (config, started) = (conf.config()?, Instant::now());
     let total_bytes = args.input.total_bytes()?;
     let sink = open_sink(config.clone())?;
-    let destination = fixed_destination(&sink)?;
+    let destination = find_table(&sink)?;
     let expected = Expected::new(&config.input, destination.as_ref().map(|destination| &*destination.table.schema));
     catch_interrupts()?;
     let bar = progress_bar(total_bytes);
@@ -122,6 +122,7 @@ fn load_staged(
     let folder = &sink.config().state_dir;
     let scratch = create_folder(folder).and_then(|()| tempfile::TempDir::with_prefix_in("load-", folder));
     let scratch = scratch.map_err(|error| format!("cannot use `stateDir` {}: {error}", folder.display()))?;
+    mute_warnings_about(scratch.path());
     let mut config = sink.config().clone();
     (config.state_dir, config.drop_oldest_rejected) = (scratch.path().into(), false);
     staging.redirect(&mut config);

@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 
 use super::LoadArgs;
 use crate::Result;
-use crate::delivery::{Tally, check_interrupt};
+use crate::delivery::{Tally, check_interrupt, ready_worker};
 use crate::input::header::Expected;
 use crate::input::{Opened, about};
 use crate::terminal::count;
@@ -119,10 +119,9 @@ impl<'a> Pump<'a> {
     }
 }
 
-/// Has a worker look at the table, so that a mistake in the set-up shows before anything is read.
 pub fn open_sink(config: Config) -> Result<Arc<Sink>> {
     let sink = Sink::open(config, Role::Load)?;
-    sink.worker()?.prepare()?;
+    ready_worker(&sink)?;
     Ok(sink)
 }
 

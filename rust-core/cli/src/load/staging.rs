@@ -15,6 +15,8 @@ use crate::delivery::Tally;
 
 /// For statements that copy or merge a whole partition.
 const LONG_STATEMENT: Duration = Duration::from_secs(6 * 3600);
+/// Without it, FINAL lets a key's row in a later partition hide its row in the one that is copied.
+const FINAL_BY_PARTITION: &str = "do_not_merge_across_partitions_select_final";
 
 /// It is dropped with this value, unless it holds the rest of a hand-over that failed halfway.
 pub struct Staging {
@@ -68,8 +70,11 @@ impl Staging {
         let names: Vec<_> = columns.map(|column| sql::identifier(column.name())).collect();
         let key = sql::identifier(day.name());
         let values: Vec<_> = names.iter().map(|name| if *name == key { value(into) } else { name.clone() }).collect();
+        let known = self.host.query(&format!("SELECT name FROM system.settings WHERE name = '{FINAL_BY_PARTITION}'"));
+        let has_setting = !known.map_err(|failure| failure.summary)?.is_empty();
+        let settings = if has_setting { format!(" SETTINGS {FINAL_BY_PARTITION} = 1") } else { String::new() };
         self.execute(&format!(
-            "INSERT INTO {} ({}) SELECT {} FROM {}{} WHERE {key} = {}",
+            "INSERT INTO {} ({}) SELECT {} FROM {}{} WHERE {key} = {}{settings}",
             self.name.sql(),
             names.join(", "),
             values.join(", "),
