@@ -29,7 +29,8 @@ impl<'a> Message<'a> {
         });
         static END: LazyLock<Regex> = LazyLock::new(|| {
             regex(concat!(
-                r"(?:: Insertion status:(?:\s+Wrote \d+ blocks and \d+ rows on shard [^\n']*?)+)?[\s.]*",
+                r"(?:: Insertion status:(?:\s+Wrote \d+ blocks and \d+ rows on shard \d+ replica \d+, [^\s']+?",
+                r"(?: \(average [\w ,]+\))?)+)?[\s.]*",
                 r"(?:\((?<name>[A-Z][A-Z0-9_]{4,})\)|, e\.what\(\) = [\w: ]+)?\.?",
                 r"(?: \(version [\w.]+(?: \([\w ]+\))?\))?$",
             ))
