@@ -1,5 +1,7 @@
 //! What follows when a materialized view throws.
 
+use std::time::Instant;
+
 use super::Sink;
 use crate::server::{Failure, Host, Insert, Verdict};
 
@@ -15,7 +17,7 @@ pub(super) fn settle(
     failure: Failure,
     may_resend: bool,
 ) -> Result<(), Failure> {
-    let (Ok(Some(table)), Ok(facts)) = (host.table(&insert.table), host.facts()) else {
+    let (Ok(Some(table)), Ok(facts)) = (host.table_as_of(&insert.table, Instant::now()), host.facts()) else {
         return Err(Failure { verdict: Verdict::Unknown, ..failure });
     };
     let local = table.distributed.as_ref().and_then(|distributed| distributed.local_description.as_ref());
