@@ -117,8 +117,8 @@ def test_unknown_fields_become_columns_within_the_pattern_and_the_cap(server, st
     assert 'takes the field "too_many"' in agent.log
 
 
-def test_agents_race_to_create_tables_and_add_columns(server, start_agent):
-    keys = server.sink_keys("t%{to}") | create(columns="n UInt32") | {"addColumns.pattern": "f[0-9]"}
+def test_agents_race_to_create_tables_and_add_columns(modern, start_agent):
+    keys = modern.sink_keys("t%{to}") | create(columns="n UInt32") | {"addColumns.pattern": "f[0-9]"}
     agents = [start_agent(racers([keys] * 2)) for _ in range(2)]
     events = [Event({"n": n, f"f{n % 2}": n, "f2": True}, {"to": str(n % 3)}) for n in range(6)]
     for agent in agents:
@@ -127,7 +127,7 @@ def test_agents_race_to_create_tables_and_add_columns(server, start_agent):
         wait_for_all(agent, 2, len(events))
         assert agent.dead_letters() == []
     for table in range(3):
-        rows = server.rows(f"SELECT n, coalesce(f0, f1), toUInt8(f2) FROM t{table} ORDER BY n")
+        rows = modern.rows(f"SELECT n, coalesce(f0, f1), toUInt8(f2) FROM t{table} ORDER BY n")
         assert rows == [(table, table, 1)] * 4 + [(table + 3, table + 3, 1)] * 4
 
 

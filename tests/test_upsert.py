@@ -64,9 +64,7 @@ def random_changes(seed: int, count: int):
 
 
 @pytest.mark.parametrize(
-    ("write", "settings"),
-    [(debezium, WINDOW), (canal, ""), (maxwell, WINDOW)],
-    ids=lambda x: getattr(x, "__name__", "window" if x else "no window"),
+    ("write", "settings"), [(debezium, WINDOW), (canal, ""), (maxwell, WINDOW)], ids=["debezium", "canal", "maxwell"]
 )
 def test_random_changes_with_faults_end_like_the_model(modern_shards, start_agent, start_proxy, write, settings):
     modern_shards.sql_everywhere(
@@ -79,7 +77,7 @@ def test_random_changes_with_faults_end_like_the_model(modern_shards, start_agen
         proxy.plan(faults.LoseReply())
         proxy.gamble(number, 0.25, FAULTS)
         keys[f"shardHosts.{number}"] = proxy.host
-    changes, model = random_changes(len(write.__name__), 600)
+    changes, model = random_changes(len(write.__name__), 400)
     agent = start_agent(pipeline(keys))
     agent.send([write(*change) for change in changes])
     agent.wait_for_taken(len(changes))

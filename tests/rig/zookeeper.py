@@ -1,9 +1,11 @@
 """A single ZooKeeper, for replicated tables and for Kafka."""
 
+import socket
+from contextlib import suppress
 from pathlib import Path
 
 from rig import jars
-from rig.ports import LOOPBACK, free_port, is_listening
+from rig.ports import LOOPBACK, free_port
 from rig.process import Service
 
 
@@ -21,4 +23,11 @@ class ZooKeeper(Service):
         main = "org.apache.zookeeper.server.ZooKeeperServerMain"
         options = ["-Xmx128m", "-XX:TieredStopAtLevel=1", "-cp", f"{jars.fetch('zookeeper')}/*"]
         self._spawn(["java", *options, main, "zoo.cfg"])
-        self.wait_until(lambda: is_listening(self.port), "ZooKeeper to start")
+        self.wait_until(self._is_serving, "ZooKeeper to start")
+
+    def _is_serving(self) -> bool:
+        """It listens before it serves, and 18.16 crashes on a first ON CLUSTER if it came too early."""
+        with suppress(OSError), socket.create_connection((LOOPBACK, self.port), timeout=5) as connection:
+            connection.sendall(b"srvr")
+            return b"Mode:" in connection.makefile("rb").read()
+        return False
