@@ -4,14 +4,17 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
 use crossbeam_channel::{Receiver, Sender};
+use flume_clickhouse_core::deliver::Destination;
 use flume_clickhouse_core::event::Batch;
+use flume_clickhouse_core::schema::sql;
 use flume_clickhouse_core::support::lock;
 use flume_clickhouse_core::{Config, Role, Sink, Worker};
 use indicatif::ProgressBar;
 
 use super::LoadArgs;
+use super::staging::own_arguments;
 use crate::Result;
-use crate::delivery::{Tally, check_interrupt, ready_worker};
+use crate::delivery::{Tally, check_interrupt, find_table, ready_worker};
 use crate::input::header::Expected;
 use crate::input::{Opened, about};
 use crate::terminal::count;
@@ -43,7 +46,7 @@ impl<'a> Pump<'a> {
         let (sender, receiver) = crossbeam_channel::bounded(0);
         let mut sinks = vec![sink];
         thread::scope(|scope| {
-            for _ in 0..threads(sinks[0].config(), args) {
+            for _ in 0..threads(&sinks[0], args) {
                 let (pump, jobs) = (&pump, receiver.clone());
                 scope.spawn(move || pump.note(pump.work(&jobs)));
             }
@@ -133,11 +136,21 @@ fn sink_for(config: &Config, sinks: &mut Vec<Arc<Sink>>) -> Result<Arc<Sink>> {
 }
 
 /// A thread waits for the server about as long as it computes, so there are two for each core.
-fn threads(config: &Config, args: &LoadArgs) -> usize {
-    if config.upsert.as_ref().is_some_and(|upsert| upsert.version_field.is_none()) {
-        // The order of the events settles which change is the last.
-        return 1;
-    }
+fn threads(sink: &Sink, args: &LoadArgs) -> usize {
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    args.threads.map_or(MAX_THREADS.min(cores * 2), usize::from)
+    if needs_order(sink) { 1 } else { args.threads.map_or(MAX_THREADS.min(cores * 2), usize::from) }
+}
+
+/// Whether the order of arrival settles which of a key's rows is the last.
+fn needs_order(sink: &Sink) -> bool {
+    if let Some(upsert) = &sink.config().upsert {
+        return upsert.version_field.is_none();
+    }
+    let Ok(Some(Destination { table, .. })) = find_table(sink) else { return false };
+    let local = table.distributed.as_ref().and_then(|distributed| distributed.local_description.as_ref());
+    let engine = sql::call(&local.unwrap_or(&table.description).engine_full);
+    match engine.name.trim_start_matches("Replicated").trim_start_matches("Shared") {
+        "ReplacingMergeTree" => own_arguments(&engine).is_empty(),
+        family => ["CollapsingMergeTree", "CoalescingMergeTree"].contains(&family),
+    }
 }

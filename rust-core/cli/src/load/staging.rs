@@ -7,7 +7,7 @@ use flume_clickhouse_core::Config;
 use flume_clickhouse_core::config::Template;
 use flume_clickhouse_core::deliver::Destination;
 use flume_clickhouse_core::schema::{TableName, sql};
-use flume_clickhouse_core::server::{Host, Record, Table};
+use flume_clickhouse_core::server::{Host, Record, Table, Verdict};
 use flume_clickhouse_core::support::random_id;
 
 use crate::Result;
@@ -82,21 +82,20 @@ impl Staging {
             if self.merges_rows() { " FINAL" } else { "" },
             value(from)
         ))?;
-        self.seeded_rows = self.partitions()?.iter().map(|partition| partition.rows).sum();
+        self.seeded_rows = self.rows_of(&self.name)?;
         if self.seeded_rows == 0 { Err(format!("{target} has no rows in the partition {from:?}")) } else { Ok(()) }
     }
 
     /// The partitions to hand over, if they hold what was sent and no more.
     pub fn verified_partitions(&self, tally: &Tally, only: Option<&str>) -> Result<Vec<Partition>> {
-        if self.seeded_rows > 0 && self.merges_rows() {
+        if self.seeded_rows > 0 && self.merges_rows() || self.has_twin_parts()? {
             self.execute(&format!("OPTIMIZE TABLE {} FINAL", self.name.sql()))?;
         }
-        let partitions = self.partitions()?;
+        let partitions = self.partitions_of(&self.name)?;
         let (found, sent) = (partitions.iter().map(|each| each.rows).sum::<usize>(), self.seeded_rows + tally.rows);
-        let may_shrink = self.merges_rows() || sql::names(&self.target.description.engine_full).contains(&"TTL".into());
-        if may_shrink && tally.possible_duplicates > 0 {
+        if self.may_shrink() && tally.possible_duplicates > 0 {
             return Err("an insert had to be repeated, so the staging table may have its rows twice".into());
-        } else if !may_shrink && found != sent {
+        } else if !self.may_shrink() && found != sent {
             return Err(format!("the staging table has {found} rows, but {sent} were sent"));
         }
         match only.and_then(|only| partitions.iter().find(|each| each.name != only && each.id != only)) {
@@ -112,9 +111,11 @@ impl Staging {
         let statement = |each: &Partition| {
             format!("ALTER TABLE {target} {verb} PARTITION ID {} FROM {source}", sql::literal(&each.id))
         };
+        let may_skip = !replace && self.target.description.is_replicated() && !self.may_shrink();
+        let before = may_skip.then(|| self.rows_of(&self.target.name)).transpose()?;
         for (index, partition) in partitions.iter().enumerate() {
             if let Err(failure) = self.host.execute(&statement(partition), &[], LONG_STATEMENT) {
-                self.is_needed = index > 0 || !failure.is_refusal();
+                self.is_needed = index > 0 || failure.verdict == Verdict::Unknown;
                 if !self.is_needed {
                     return Err(failure.summary);
                 }
@@ -128,6 +129,13 @@ impl Staging {
             }
             done.push(partition.name.clone());
         }
+        let attached: usize = partitions.iter().map(|partition| partition.rows).sum();
+        if before.is_some_and(|before| self.rows_of(&self.target.name).is_ok_and(|after| after < before + attached)) {
+            log::warn!(
+                "{} has grown by less than was loaded: a replicated table skips a part that it was given before",
+                self.target.name
+            );
+        }
         Ok(())
     }
 
@@ -139,12 +147,32 @@ impl Staging {
         !["MergeTree", "ReplicatedMergeTree", "SharedMergeTree"].contains(&self.target.description.engine.as_str())
     }
 
-    fn partitions(&self) -> Result<Vec<Partition>> {
+    fn may_shrink(&self) -> bool {
+        self.merges_rows() || sql::names(&self.target.description.engine_full).contains(&"TTL".into())
+    }
+
+    /// A replicated table would take the second of two equal parts for a repeat of the first. Old servers show no
+    /// checksums, so sizes stand in.
+    fn has_twin_parts(&self) -> Result<bool> {
+        if !self.target.description.is_replicated() {
+            return Ok(false);
+        }
+        let parts = active_parts(&self.name);
+        let twins = self.host.query(&format!(
+            "SELECT count() AS equal FROM {parts} GROUP BY partition_id, rows, bytes_on_disk HAVING equal > 1"
+        ));
+        Ok(!twins.map_err(|failure| failure.summary)?.is_empty())
+    }
+
+    fn rows_of(&self, table: &TableName) -> Result<usize> {
+        Ok(self.partitions_of(table)?.iter().map(|partition| partition.rows).sum())
+    }
+
+    fn partitions_of(&self, table: &TableName) -> Result<Vec<Partition>> {
         let records = self.host.query(&format!(
-            "SELECT partition, partition_id, sum(rows) AS total FROM system.parts \
-             WHERE active AND database = {} AND table = {} GROUP BY partition, partition_id ORDER BY partition_id",
-            sql::literal(&self.name.database),
-            sql::literal(&self.name.table)
+            "SELECT partition, partition_id, sum(rows) AS total FROM {} \
+             GROUP BY partition, partition_id ORDER BY partition_id",
+            active_parts(table)
         ));
         let partition = |record: &Record| Partition {
             name: sql::unquote(&record.text("partition")),
@@ -170,11 +198,19 @@ impl Drop for Staging {
     }
 }
 
+fn active_parts(table: &TableName) -> String {
+    let (database, table) = (sql::literal(&table.database), sql::literal(&table.table));
+    format!("system.parts WHERE active AND database = {database} AND table = {table}")
+}
+
 /// An ENGINE clause for the copy of a replicated table, which must not join its replicas. Otherwise empty.
 fn unreplicated(engine: &str) -> String {
     let call = sql::call(engine);
     let Some(family) = call.name.strip_prefix("Replicated") else { return String::new() };
-    let arguments = call.arguments.unwrap_or_default();
-    let own: Vec<_> = arguments.into_iter().skip_while(|argument| argument.starts_with('\'')).collect();
-    format!(" ENGINE = {family}({}) {}", own.join(", "), call.rest)
+    format!(" ENGINE = {family}({}) {}", own_arguments(&call).join(", "), call.rest)
+}
+
+/// An engine's arguments without the path and the name of a replica.
+pub fn own_arguments<'a>(engine: &sql::Call<'a>) -> Vec<&'a str> {
+    engine.arguments.iter().flatten().copied().skip_while(|argument| argument.starts_with('\'')).collect()
 }
