@@ -136,3 +136,19 @@ def test_native_dictionaries_outgrow_each_index_width(modern, start_agent):
         parcels.append(({"format": "tsv", "wireFormat": "Native"}, f"t{size}", 0, Event(body)))
     deliver(modern, start_agent, parcels)
     assert [modern.value(f"SELECT countIf(v = 'key' || toString(n)) FROM t{size}") for size in sizes] == sizes
+
+
+def test_only_variant_dynamic_and_enum_keep_an_insert_out_of_native(modern, start_agent, start_proxy):
+    plain = [name for name in SCALARS if name not in ENUMS]
+    compound = ["Map(String, Array(Tuple(a LowCardinality(Nullable(String)))))", "JSON", *SHAPES]
+    schemas = [plain + compound, ["Variant(String, UInt8)"], ["Dynamic"], ENUMS]
+    proxy, parcels = start_proxy(modern), []
+    keys = {"host": proxy.host, "wireFormat": "Native", "format": "tsv"}
+    for number, types in enumerate(schemas):
+        create_table(modern, f"t{number}", columns_of(types))
+        modern.sql(f"INSERT INTO t{number} (source) VALUES (0)")
+        parcels += [(keys, f"t{number}", 1, Event(body)) for body in printed(modern, f"t{number}", "TSV")]
+    assert deliver(modern, start_agent, parcels).dead_letters() == []
+    statements = [insert.params.get("query", "").encode() + insert.plain_body for insert in proxy.inserts]
+    assert len(statements) == len(schemas)
+    assert [b"`t0`" in statement for statement in statements if b"FORMAT Native" in statement] == [True]
