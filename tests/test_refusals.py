@@ -145,6 +145,19 @@ def test_a_failing_view_doubles_nothing_in_another(modern, open_sink, source):
     assert stored(modern) == stored(modern, "u") == list(range(10))
 
 
+def test_a_view_that_was_just_added_is_not_doubled(modern, open_sink):
+    create_table(modern)
+    for name in ("u", "w"):
+        modern.sql(f"CREATE TABLE {name} (n UInt32, s String) ENGINE = MergeTree ORDER BY n")
+    create_view(modern, THROWS_AT_7, name="v2", target="w")
+    sink = open_sink(modern.sink_keys())
+    assert sink.write(numbered(5)) == Outcome.DONE
+    create_view(modern)
+    assert sink.write(numbered(10, 5)) == Outcome.DONE
+    assert stored(modern) == list(range(10))
+    assert stored(modern, "u") in ([], list(range(5, 10)))
+
+
 def test_too_many_parts_behind_a_view(server, open_sink):
     """Current servers refuse before they write the table, and 18.16 after."""
     create_table(server)

@@ -17,6 +17,7 @@ pub(super) fn settle(
     failure: Failure,
     may_resend: bool,
 ) -> Result<(), Failure> {
+    // Read afresh, because a resend would double rows in a view that was added a moment ago.
     let (Ok(Some(table)), Ok(facts)) = (host.table_as_of(&insert.table, Instant::now()), host.facts()) else {
         return Err(Failure { verdict: Verdict::Unknown, ..failure });
     };
