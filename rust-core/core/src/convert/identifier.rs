@@ -3,42 +3,64 @@
 use std::net::Ipv6Addr;
 
 use super::Why;
-use crate::parse::scan::{HEX, digits, eat};
+use crate::parse::scan::{load_short, non_digits};
 
 /// With or without dashes, and perhaps in braces.
 pub(super) fn write_uuid(text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
     const WHY: Why = "is not a UUID";
-    const DASHED: [usize; 16] = [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34];
     let text = text.strip_prefix(b"{").and_then(|text| text.strip_suffix(b"}")).unwrap_or(text);
-    let mut all_digits = 0;
-    let mut byte = |high: u8, low: u8| {
-        let (high, low) = (HEX[usize::from(high)], HEX[usize::from(low)]);
-        all_digits |= high | low;
-        high << 4 | low
-    };
-    // ClickHouse keeps each half as a little-endian number.
-    let bytes: [u8; 16] = match (<&[u8; 36]>::try_from(text), <&[u8; 32]>::try_from(text)) {
-        (Ok(text), _) if [8, 13, 18, 23].iter().all(|&at| text[at] == b'-') => {
-            std::array::from_fn(|index| byte(text[DASHED[index ^ 7]], text[DASHED[index ^ 7] + 1]))
+    let mut hex = [0; 32];
+    match text.len() {
+        36 if [8, 13, 18, 23].iter().all(|&at| text[at] == b'-') => {
+            for (to, from, length) in [(0, 0, 8), (8, 9, 4), (12, 14, 4), (16, 19, 4), (20, 24, 12)] {
+                hex[to..to + length].copy_from_slice(&text[from..from + length]);
+            }
         }
-        (_, Ok(text)) => std::array::from_fn(|index| byte(text[2 * (index ^ 7)], text[2 * (index ^ 7) + 1])),
+        32 => hex.copy_from_slice(text),
         _ => return Err(WHY),
-    };
-    out.extend(bytes);
-    if all_digits < 16 { Ok(()) } else { Err(WHY) }
+    }
+    let (mut halves, mut wrong) = ([0u64; 2], 0);
+    for (index, chunk) in hex.as_chunks().0.iter().enumerate() {
+        let (number, faults) = eight_hex_digits(u64::from_be_bytes(*chunk));
+        halves[index / 2] = halves[index / 2] << 32 | number;
+        wrong |= faults;
+    }
+    // ClickHouse keeps each half as a little-endian number.
+    out.extend_from_slice(halves.map(u64::to_le_bytes).as_flattened());
+    if wrong == 0 { Ok(()) } else { Err(WHY) }
 }
 
+/// Their value, and something other than 0 if any of the bytes is no hex digit.
+#[inline(always)]
+fn eight_hex_digits(bytes: u64) -> (u64, u64) {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let within = |bytes: u64, low: u64, high: u64| (bytes + (0x80 - low) * EACH) & !(bytes + (0x7f - high) * EACH);
+    let ascii = bytes & (0x7f * EACH);
+    let valid = (within(ascii, 0x30, 0x39) | within(ascii | (0x20 * EACH), 0x61, 0x66)) & !bytes;
+    let digits = (bytes & (0x0f * EACH)) + 9 * (bytes >> 6 & EACH);
+    let pairs = (digits | digits >> 4) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs | pairs >> 8) & 0x0000_ffff_0000_ffff;
+    ((fours | fours >> 16) & 0xffff_ffff, !valid & (0x80 * EACH))
+}
+
+/// The lengths of the parts are as good as random, so nothing here branches on them.
 #[inline]
-fn ipv4(mut text: &[u8]) -> Option<u32> {
-    let mut address = 0;
+fn ipv4(text: &[u8]) -> Option<u32> {
+    let (head, tail) = text.split_at_checked(text.len().min(8)).filter(|_| text.len() <= 15)?;
+    let mut rest = u128::from(load_short(head)) | u128::from(load_short(tail)) << 64;
+    let mut ends = non_digits(rest.to_le_bytes());
+    let (mut address, mut used, mut valid) = (0, 0, true);
     for index in 0..4 {
+        let length = (ends | 0x10).trailing_zeros();
+        let [_, hundreds, tens, ones] = (((rest as u64) << (32 - 8 * length)) as u32 & 0x0f0f_0f0f).to_le_bytes();
+        let part = u32::from(hundreds) * 100 + u32::from(tens) * 10 + u32::from(ones);
         // Some read a leading zero as octal and some as decimal.
-        if index > 0 && !eat(&mut text, b'.') || matches!(text, [b'0', b'0'..=b'9', ..]) {
-            return None;
-        }
-        address = address << 8 | digits(&mut text, 1, 3).filter(|part| *part < 256)? as u32;
+        valid &= (1..=3).contains(&length) & (part < 256) & ((rest as u8 != b'0') | (length == 1));
+        valid &= (index == 3) | ((rest >> (8 * length)) as u8 == b'.');
+        (address, used) = (address << 8 | part, used + length + 1);
+        (rest, ends) = (rest >> (8 * length + 8), ends >> (length + 1));
     }
-    text.is_empty().then_some(address)
+    (valid && used as usize == text.len() + 1).then_some(address)
 }
 
 fn ipv6(text: &[u8]) -> Option<Ipv6Addr> {
@@ -76,4 +98,49 @@ pub(super) fn write_enum(text: &[u8], bytes: usize, members: &[(String, i16)], o
     };
     out.extend(&member.ok_or("is not one of the labels")?.1.to_le_bytes()[..bytes]);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    /// Valid samples with a few bytes replaced, added or dropped.
+    fn mutations(sample: impl Fn(&mut fastrand::Rng) -> String) -> impl Iterator<Item = Vec<u8>> {
+        let mut random = fastrand::Rng::with_seed(1);
+        (0..100_000).map(move |_| {
+            let mut text = sample(&mut random).into_bytes();
+            for _ in 0..random.usize(..3) {
+                let (at, byte) =
+                    (random.usize(..text.len()), *random.choice(b"0129./:@AFG`afg-\0\x10\xb0\xff").unwrap());
+                text.splice(at..at + random.usize(..2), [byte].into_iter().take(random.usize(..2)));
+            }
+            text
+        })
+    }
+
+    #[test]
+    fn ipv4_agrees_with_the_standard_library() {
+        for text in
+            mutations(|random| [(); 4].map(|()| random.u8(..) >> random.u8(..8)).map(|n| n.to_string()).join("."))
+        {
+            let expected = String::from_utf8_lossy(&text).parse::<std::net::Ipv4Addr>().ok();
+            assert_eq!(super::ipv4(&text), expected.map(u32::from), "{}", text.escape_ascii());
+        }
+    }
+
+    #[test]
+    fn uuid_digits_agree_with_the_standard_library() {
+        for text in mutations(|random| format!("{:016x}{:016X}", random.u64(..), random.u64(..))) {
+            let expected = u128::from_str_radix(&String::from_utf8_lossy(&text), 16).ok().filter(|_| text.len() == 32);
+            let mut cell = Vec::new();
+            let found = super::write_uuid(&text, &mut cell).ok().map(|()| cell);
+            assert_eq!(found, expected.map(|id| id.rotate_left(64).to_le_bytes().to_vec()), "{}", text.escape_ascii());
+        }
+    }
+
+    #[test]
+    fn plain_digits_agree_with_the_standard_library() {
+        for text in mutations(|random| format!("{:03}", random.u64(..) >> random.u8(..64))) {
+            let expected = String::from_utf8_lossy(&text).parse::<u64>().ok().filter(|_| text.len() <= 19);
+            assert_eq!(crate::convert::number::plain_digits(&text), expected, "{}", text.escape_ascii());
+        }
+    }
 }

@@ -24,10 +24,32 @@ type Why = &'static str;
 /// Converts the values of one column.
 pub struct Converter {
     ty: Type,
-    /// The type is String, perhaps in a LowCardinality, and has no markers for null.
-    plain_string: bool,
+    shortcut: Shortcut,
     null_values: Vec<String>,
     context: Context,
+}
+
+/// How a value that is not null and has no escapes can skip the general path.
+#[derive(Clone, Copy)]
+enum Shortcut {
+    None,
+    String,
+    Integer { bytes: u8, signed: bool },
+    Scalar,
+    NullableScalar,
+}
+
+impl Shortcut {
+    fn of(ty: &Type) -> Self {
+        let is_scalar = |ty: &Type| ty.width().is_some() && !matches!(ty, Type::FixedString(_) | Type::Enum { .. });
+        match ty {
+            Type::String => Shortcut::String,
+            Type::Int { bytes: bytes @ ..=8, signed } => Shortcut::Integer { bytes: *bytes as u8, signed: *signed },
+            Type::Nullable(inner) if is_scalar(inner) => Shortcut::NullableScalar,
+            _ if is_scalar(ty) => Shortcut::Scalar,
+            _ => Shortcut::None,
+        }
+    }
 }
 
 struct Context {
@@ -56,16 +78,38 @@ impl Converter {
             stray_key: None,
             scratch: Vec::new(),
         };
-        Converter { plain_string: ty == Type::String && null_values.is_empty(), ty, null_values, context }
+        let shortcut = if null_values.is_empty() { Shortcut::of(&ty) } else { Shortcut::None };
+        Converter { ty, shortcut, null_values, context }
     }
 
     /// Appends the value. Appending nothing means that it is missing. After an error, `out` may hold a part of it.
     #[inline(always)]
     pub fn write(&mut self, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
-        if self.plain_string && value.escape == Escape::None && value.kind != Kind::Null {
-            write_string(value.bytes, out);
+        let (text, start) = (value.bytes, out.len());
+        let is_written = match self.shortcut {
+            _ if value.escape != Escape::None || value.kind == Kind::Null => false,
+            Shortcut::None => false,
+            Shortcut::String => {
+                write_string(text, out);
+                true
+            }
+            Shortcut::Integer { bytes, signed } => number::write_plain_integer(text, bytes.into(), signed, out),
+            _ if text.trim_ascii().len() != text.len() || text.is_empty() => false,
+            Shortcut::Scalar => self.context.write_scalar(&self.ty, text, out).is_ok(),
+            Shortcut::NullableScalar => {
+                out.push(0);
+                self.context.write_scalar(&self.ty.children()[0], text, out).is_ok()
+            }
+        };
+        if is_written {
             return Ok(());
         }
+        out.truncate(start);
+        self.write_any(value.detached(), out)
+    }
+
+    #[inline(never)]
+    fn write_any(&mut self, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
         let is_marker = self.null_values.iter().any(|marker| marker.as_bytes() == value.bytes);
         self.context.write(&self.ty, if is_marker { Value::NULL } else { value }, out)
     }
@@ -99,6 +143,18 @@ impl Context {
             Type::Variant(members) => return self.write_variant(members, value, out),
             Type::Dynamic => return self.write_dynamic(value, out),
             _ if text.is_empty() => Ok(()),
+            Type::Array(_) | Type::Map(_) | Type::Tuple { .. } | Type::Json(_) => {
+                return self.write_container(ty, value, out);
+            }
+            _ => self.write_scalar(ty, text, out),
+        };
+        result.map_err(|why| fault(value, why, ty))
+    }
+
+    /// Numbers, times and addresses, from text that is trimmed and not empty.
+    #[inline(never)]
+    fn write_scalar(&mut self, ty: &Type, text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
+        match ty {
             Type::Int { bytes, signed } => number::write_integer(text, *bytes, *signed, out),
             Type::Float32 => number::float::<f32>(text).map(|number| out.extend(number.to_le_bytes())),
             Type::Float64 => number::float::<f64>(text).map(|number| out.extend(number.to_le_bytes())),
@@ -113,12 +169,8 @@ impl Context {
             Type::Uuid => identifier::write_uuid(text, out),
             Type::Ipv4 => identifier::write_ipv4(text, out),
             Type::Ipv6 => identifier::write_ipv6(text, out),
-            Type::Array(_) | Type::Map(_) | Type::Tuple { .. } | Type::Json(_) => {
-                return self.write_container(ty, value, out);
-            }
-            Type::Unsupported(_) => Err("is for a type that the sink cannot write"),
-        };
-        result.map_err(|why| fault(value, why, ty))
+            _ => Err("is for a type that the sink cannot write"),
+        }
     }
 
     #[inline(never)]

@@ -4,6 +4,7 @@ use ethnum::U256;
 use fast_float2::FastFloat;
 
 use super::Why;
+use crate::parse::scan::load_short;
 
 pub(super) const NOT_A_NUMBER: Why = "is not a number";
 pub(super) const OUT_OF_RANGE: Why = "is out of range";
@@ -80,28 +81,52 @@ fn power_of_ten(exponent: u8) -> Option<U256> {
 /// Up to 19 digits and nothing else, as nearly all integers are written.
 #[inline(always)]
 pub(super) fn plain_digits(text: &[u8]) -> Option<u64> {
-    if text.is_empty() || text.len() > 19 {
+    match text.len() {
+        1..=8 => eight_digits(text),
+        length @ 9..=16 => Some(eight_digits(&text[..length - 8])? * 100_000_000 + eight_digits(&text[length - 8..])?),
+        length @ 17..=19 => {
+            let high =
+                eight_digits(&text[..length - 16])? * 100_000_000 + eight_digits(&text[length - 16..length - 8])?;
+            Some(high * 100_000_000 + eight_digits(&text[length - 8..])?)
+        }
+        _ => None,
+    }
+}
+
+/// One to eight digits, all at once: pairs, then fours, then the whole.
+#[inline(always)]
+fn eight_digits(text: &[u8]) -> Option<u64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let digits = (load_short(text) ^ (0x30 * EACH)) << (8 * (8 - text.len()));
+    if (digits | digits.wrapping_add(6 * EACH)) & (0xf0 * EACH) != 0 {
         return None;
     }
-    text.iter().try_fold(0, |number: u64, byte| {
-        let digit = byte.wrapping_sub(b'0');
-        (digit < 10).then(|| number * 10 + u64::from(digit))
-    })
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours * 10_000 + (fours >> 32)) & 0xffff_ffff)
+}
+
+/// Writes an integer of up to eight bytes if it is spelt in the usual way and fits, and says whether it did.
+#[inline(always)]
+pub(super) fn write_plain_integer(text: &[u8], bytes: usize, signed: bool, out: &mut Vec<u8>) -> bool {
+    let negative = signed & (text.first() == Some(&b'-'));
+    let size = plain_digits(&text[usize::from(negative)..]);
+    let Some(size) = size.filter(|size| *size <= u64::MAX >> (64 - 8 * bytes + usize::from(signed))) else {
+        return false;
+    };
+    // Eight bytes and a cut are quicker than a copy of unknown length.
+    out.extend_from_slice(&if negative { size.wrapping_neg() } else { size }.to_le_bytes());
+    out.truncate(out.len() - (8 - bytes));
+    true
 }
 
 #[inline]
 pub(super) fn write_integer(text: &[u8], bytes: usize, signed: bool, out: &mut Vec<u8>) -> Result<(), Why> {
-    let negative = signed && text[0] == b'-';
-    if let Some(size) = plain_digits(&text[usize::from(negative)..])
-        && bytes <= 8
-        && size <= u64::MAX >> (64 - 8 * bytes + usize::from(signed))
-    {
-        // Eight bytes and a cut are quicker than a copy of unknown length.
-        out.extend(if negative { size.wrapping_neg() } else { size }.to_le_bytes());
-        out.truncate(out.len() - (8 - bytes));
-        return Ok(());
+    if bytes <= 8 && write_plain_integer(text, bytes, signed, out) {
+        Ok(())
+    } else {
+        write_any_integer(text, bytes, signed, out)
     }
-    write_any_integer(text, bytes, signed, out)
 }
 
 #[inline(never)]

@@ -160,7 +160,7 @@ impl Rows for TableWriter {
         let (row, cells) = (self.encoded.ids.len(), &mut self.encoded.columns[column]);
         if cells.offsets.len() != row + 1 {
             if cells.offsets.len() > row + 1 {
-                return self.put_again(column, rank, value);
+                return self.put_again(column, rank, value.detached());
             }
             cells.resize(row);
         }

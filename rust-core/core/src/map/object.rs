@@ -79,13 +79,13 @@ impl RowMapper {
                     reader.advance(length);
                     guess
                 }
-                None => self.look_up(parent, index, reader.key()?)?,
+                None => self.look_up(parent, index, reader.aside(Reader::key)?)?,
             };
             let value = reader.value()?;
             if self.fields.list[index].has_children {
-                self.nested(index, value, kept, rows)?;
+                self.nested(index, value.detached(), kept, rows)?;
             } else if !self.known_field(index, value, rows) && !kept {
-                self.unknown_field(index, value)?;
+                self.unknown_field(index, value.detached())?;
             }
             more = reader.more(b'}')?;
         }

@@ -77,7 +77,7 @@ impl RowMapper {
 
     #[inline(always)]
     pub fn field(&mut self, index: usize, value: Value, rows: &mut impl Rows) -> Result<(), Rejection> {
-        if self.known_field(index, value, rows) { Ok(()) } else { self.unknown_field(index, value) }
+        if self.known_field(index, value, rows) { Ok(()) } else { self.unknown_field(index, value.detached()) }
     }
 
     #[inline(always)]

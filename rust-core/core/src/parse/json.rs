@@ -3,7 +3,7 @@
 //! It is our own because loggers write what strict libraries refuse: raw tabs, half surrogate pairs, bytes that are
 //! not UTF-8, NaN. It builds nothing, and numbers keep their text.
 
-use super::scan::find_either;
+use super::scan::{count_digits, find_either};
 use super::{Escape, Kind, Value, escape};
 use crate::event::Rejection;
 
@@ -46,7 +46,7 @@ impl<'a> Reader<'a> {
         self.rest = &self.rest[count..];
     }
 
-    #[cold]
+    #[inline(always)]
     pub fn error(&self, problem: &'static str) -> SyntaxError {
         SyntaxError { problem, left: self.rest.len() }
     }
@@ -107,21 +107,32 @@ impl<'a> Reader<'a> {
         if self.eat(b':') { Ok(key) } else { Err(self.error("expected a colon")) }
     }
 
+    /// Reads with a copy, so that this reader can stay in registers.
+    #[inline(always)]
+    pub fn aside(&mut self, read: fn(&mut Self) -> Result<Value<'a>, SyntaxError>) -> Result<Value<'a>, SyntaxError> {
+        let mut copy = Reader { rest: self.rest, depth: self.depth, literals: std::hint::black_box(self.literals) };
+        let value = read(&mut copy)?.detached();
+        self.rest = copy.rest;
+        Ok(value)
+    }
+
     #[inline(always)]
     pub fn value(&mut self) -> Result<Value<'a>, SyntaxError> {
-        match self.peek() {
-            Some(b'"') => self.string(b'"', Escape::Json),
-            Some(b'0'..=b'9') => self.number(0),
-            _ => self.rarer_value(),
+        self.peek();
+        match self.rest {
+            [b'"', ..] => self.string(b'"', Escape::Json),
+            [b'0'..=b'9', ..] => self.number(0),
+            [b'-', b'0'..=b'9', ..] => self.number(1),
+            [b'n', b'u', b'l', b'l', ..] => Ok(self.take(Kind::Null, 4)),
+            _ => self.aside(Self::rarer_value),
         }
     }
 
+    #[inline(never)]
     fn rarer_value(&mut self) -> Result<Value<'a>, SyntaxError> {
         match self.rest {
-            [b'n', b'u', b'l', b'l', ..] => Ok(self.take(Kind::Null, 4)),
             [b't', b'r', b'u', b'e', ..] => Ok(self.take(Kind::Bool, 4)),
             [b'f', b'a', b'l', b's', b'e', ..] => Ok(self.take(Kind::Bool, 5)),
-            [b'-', b'0'..=b'9', ..] => self.number(1),
             [b'{', ..] => self.container(b'}'),
             [b'[', ..] => self.container(b']'),
             [b'(', ..] if self.literals => self.container(b')'),
@@ -156,18 +167,19 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn number(&mut self, sign: usize) -> Result<Value<'a>, SyntaxError> {
         let text = self.rest;
-        let digits = |from: usize| {
-            let count = text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-            if count > 0 { Ok(from + count) } else { Err(self.error("a malformed number")) }
-        };
-        let mut end = digits(sign)?;
+        let mut end = sign + count_digits(&text[sign..]);
         if text.get(end) == Some(&b'.') {
-            end = digits(end + 1)?;
+            end += 1 + count_digits(&text[end + 1..]);
         }
-        if let Some(b'e' | b'E') = text.get(end) {
-            end = digits(end + 1 + usize::from(matches!(text.get(end + 1), Some(b'+' | b'-'))))?;
+        if let (Some(b'e' | b'E'), true) = (text.get(end), text[end - 1] != b'.') {
+            end += 1 + usize::from(matches!(text.get(end + 1), Some(b'+' | b'-')));
+            end += count_digits(&text[end..]);
         }
-        Ok(self.take(Kind::Number, end))
+        if text[end - 1].is_ascii_digit() {
+            Ok(self.take(Kind::Number, end))
+        } else {
+            Err(self.error("a malformed number"))
+        }
     }
 
     fn container(&mut self, close: u8) -> Result<Value<'a>, SyntaxError> {

@@ -59,6 +59,13 @@ impl<'a> Value<'a> {
         Value::new(Kind::Text, bytes)
     }
 
+    /// A copy to hand to, or take from, a function that is not inlined. Without it the compiler keeps the value in
+    /// memory on the common path too, where reading it back stalls the processor.
+    #[inline(always)]
+    pub fn detached(self) -> Self {
+        Value { bytes: self.bytes, kind: std::hint::black_box(self.kind), escape: self.escape }
+    }
+
     pub fn is_container(&self) -> bool {
         matches!(self.kind, Kind::Json | Kind::Literal)
     }

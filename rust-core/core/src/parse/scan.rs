@@ -27,6 +27,35 @@ pub fn find_either(bytes: &[u8], first: u8, second: u8) -> Option<usize> {
     memchr::memchr2(first, second, &bytes[at..]).map(|found| at + found)
 }
 
+/// A bit for each of the 16 bytes that is not a digit.
+#[inline(always)]
+pub fn non_digits(chunk: [u8; 16]) -> u32 {
+    let value = u8x16::from_array(chunk) - u8x16::splat(b'0');
+    !value.min(u8x16::splat(9)).simd_eq(value).to_bitmask() & 0xffff
+}
+
+/// How many digits the text starts with.
+#[inline(always)]
+pub fn count_digits(text: &[u8]) -> usize {
+    match text.first_chunk().map(|chunk| non_digits(*chunk)) {
+        Some(others @ 1..) => others.trailing_zeros() as usize,
+        _ => text.iter().take_while(|byte| byte.is_ascii_digit()).count(),
+    }
+}
+
+/// Up to eight bytes as a little-endian number, without a loop whose length the processor would have to guess.
+#[inline(always)]
+pub fn load_short(text: &[u8]) -> u64 {
+    let length = text.len();
+    match (text.first_chunk(), text.last_chunk(), text) {
+        (Some(first), Some(last), _) => {
+            u64::from(u32::from_le_bytes(*first)) | u64::from(u32::from_le_bytes(*last)) << (8 * (length - 4))
+        }
+        (_, _, []) => 0,
+        _ => [0, length / 2, length - 1].iter().fold(0, |word, &at| word | u64::from(text[at]) << (8 * at)),
+    }
+}
+
 /// The places of all needles, in order, from one pass.
 pub struct Marks<'a, const N: usize> {
     bytes: &'a [u8],
@@ -73,7 +102,7 @@ impl<const N: usize> Iterator for Marks<'_, N> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn eat(text: &mut &[u8], byte: u8) -> bool {
     let found = text.first() == Some(&byte);
     *text = &text[usize::from(found)..];
@@ -81,7 +110,7 @@ pub fn eat(text: &mut &[u8], byte: u8) -> bool {
 }
 
 /// Takes at least `least` and at most `most` digits, of which there may be up to nine.
-#[inline]
+#[inline(always)]
 pub fn digits(text: &mut &[u8], least: usize, most: usize) -> Option<i32> {
     let (mut number, mut count) = (0, 0);
     while count < most
@@ -114,7 +143,7 @@ pub fn utc_offset(text: &mut &[u8]) -> Option<i32> {
 }
 
 /// The value of each hex digit, and 0xff for every other byte.
-pub const HEX: [u8; 256] = {
+const HEX: [u8; 256] = {
     let mut table = [0xff; 256];
     let mut digit = 0;
     while digit < 16 {

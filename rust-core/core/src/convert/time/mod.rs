@@ -104,7 +104,7 @@ impl TimeReader {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<'a>(&mut self, text: &'a [u8]) -> Result<Reading<'a>, Why> {
         match (&self.pattern, self.unit) {
             (Some(pattern), _) => pattern.read(text).ok_or("does not match the column's pattern")?.reading(),
@@ -113,7 +113,7 @@ impl TimeReader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn instant(&mut self, text: &[u8], column_zone: Option<&TimeZone>) -> Result<(i64, i32), Why> {
         let reading = self.read(text)?;
         let zone = self.zone.as_ref().or(column_zone).unwrap_or(&self.server_zone);
@@ -204,7 +204,7 @@ impl<'a> Parts<'a> {
         Ok(self.second_of_day()? * NANOS + i64::from(self.nanos))
     }
 
-    #[inline]
+    #[inline(always)]
     fn reading(&self) -> Result<Reading<'a>, Why> {
         let midnight = |year: i32| {
             let day = Date::new(year as i16, self.month as i8, self.day as i8).ok()?;

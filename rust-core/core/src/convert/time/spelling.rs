@@ -31,7 +31,7 @@ static SPELLINGS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
 
 static COMPACT: LazyLock<Pattern> = LazyLock::new(|| Pattern::new("yyyyMMdd[HHmmss[SSS][.S]]").unwrap());
 
-#[inline]
+#[inline(always)]
 pub(super) fn read<'a>(text: &'a [u8], last: &mut usize) -> Result<Reading<'a>, Why> {
     match iso(text) {
         Some(parts) => parts.reading(),
