@@ -149,11 +149,11 @@ pub fn advice(input: &Input, records: &[&[u8]]) -> Option<String> {
     let lines: Vec<_> = records.iter().map(|record| String::from_utf8_lossy(record)).collect();
     let is_quoted = |field: &str| field.len() > 1 && field.starts_with('"') && field.ends_with('"');
     let is_padded = |line: &str| line.matches(&format!("{separator} ")).count() == line.matches(&*separator).count();
-    let split_lines = || lines.iter().filter(|line| line.contains(&*separator));
+    let padded = lines.iter().filter(|line| line.contains(&*separator) && is_padded(line)).count();
     if input.format != Format::Csv && lines.iter().any(|line| line.split(&*separator).any(is_quoted)) {
         let name = SEPARATORS.iter().find(|known| known.1 == separator).map_or(&*separator, |known| known.0);
         Some(format!("quotes around fields are kept; --set format=csv --set fieldSeparator={name} takes them off"))
-    } else if split_lines().count() > 1 && split_lines().all(|line| is_padded(line)) && !separator.ends_with(' ') {
+    } else if padded > 1 && padded * 3 >= lines.len() && !separator.ends_with(' ') {
         Some(format!("text keeps the space after each separator; --set fieldSeparator='\"{separator} \"' takes it off"))
     } else {
         None
