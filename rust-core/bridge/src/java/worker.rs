@@ -54,7 +54,8 @@ pub fn append(env: EnvUnowned, _: JClass, handle: jlong, frames: JByteArray, len
     call(env, |env| {
         with_worker(handle, |worker| {
             let room = worker.batch().extend(length.max(0) as usize);
-            Ok(frames.get_region(env, 0, bytemuck::cast_slice_mut(room))?)
+            frames.get_region(env, 0, bytemuck::cast_slice_mut(room))?;
+            Ok(worker.batch().index_whole_frames().map_err(str::to_owned)?)
         })
     })
 }

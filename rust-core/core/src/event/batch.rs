@@ -9,6 +9,8 @@ pub struct Batch {
     bytes: Vec<u8>,
     /// How much of `bytes` has entries.
     indexed: usize,
+    /// The block that the next frame may repeat.
+    headers: Span,
     entries: Vec<Entry>,
     packs: Vec<(PackId, Range<usize>)>,
     unreadable: Vec<(usize, &'static str)>,
@@ -30,7 +32,7 @@ impl Batch {
 
     pub fn clear(&mut self) {
         self.bytes.clear();
-        self.indexed = 0;
+        (self.indexed, self.headers) = Default::default();
         self.entries.clear();
         self.packs.clear();
         self.unreadable.clear();
@@ -110,11 +112,18 @@ impl Batch {
 
     /// Finds the events in the frames added since the last call.
     pub fn index(&mut self) -> Result<(), &'static str> {
+        self.index_whole_frames()?;
+        if self.indexed == self.bytes.len() { Ok(()) } else { Err("the batch ends inside an event") }
+    }
+
+    /// Does as much of [`Batch::index`] as it can, which is cheapest while the bytes are still in the cache.
+    pub fn index_whole_frames(&mut self) -> Result<(), &'static str> {
         let all = &self.bytes[..];
         if all.len() > Self::MAX_BYTES {
             return Err("the batch is larger than 4 GiB");
         }
         let mut frames = Frames::new(all, &all[self.indexed..], Span::default());
+        frames.headers = self.headers;
         for entry in frames.by_ref() {
             let first = self.entries.len();
             let unfolded = pack::open(&view(all, entry)).map(|pack| {
@@ -134,8 +143,8 @@ impl Batch {
                 }
             }
         }
-        self.indexed = all.len();
-        if frames.rest.is_empty() { Ok(()) } else { Err("the batch ends inside an event") }
+        (self.indexed, self.headers) = (all.len() - frames.rest.len(), frames.headers);
+        Ok(())
     }
 }
 

@@ -98,7 +98,7 @@ impl<'a> Value<'a> {
 }
 
 /// A body in UTF-8. It must be decoded before it is split, because a GBK trail byte can look like a separator.
-#[inline]
+#[inline(always)]
 pub fn decode<'a>(body: &'a [u8], charset: &'static Encoding) -> Result<Cow<'a, [u8]>, Rejection> {
     if charset == encoding_rs::UTF_8 {
         return Ok(Cow::Borrowed(body));

@@ -183,7 +183,7 @@ fn name(text: &mut &[u8], names: &[&str]) -> Option<usize> {
 }
 
 /// Takes the digits after a decimal point and gives nanoseconds. Finer digits are cut off.
-#[inline]
+#[inline(always)]
 pub(super) fn fraction(text: &mut &[u8]) -> Option<i32> {
     const FILL: [i32; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
     let before = text.len();
