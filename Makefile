@@ -10,7 +10,7 @@ VENV := .tools/venv
 VENV_READY := $(VENV)/.ready
 MVN := mvn --batch-mode --no-transfer-progress -Dcargo.profile=$(CARGO_PROFILE)
 RUN := PYTHONPATH=tests:packaging $(VENV)/bin/python
-PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+PYTEST := $(VENV)/bin/pytest --numprocesses 4 --dist worksteal
 
 .PHONY: help build demo test lint format header bench chaos dist test-dist clean prerequisites
 .NOTPARALLEL:

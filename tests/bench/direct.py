@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.arena import TABLE, Arena
-from bench.contestants import Contestant
+from bench.contestants import Contestant, ours
 from bench.figures import Clocks, Figures
 from bench.samples import Sample
 from rig import DIST, conf
@@ -34,7 +34,12 @@ def server_parsing(arena: Arena, sample: Sample) -> Figures:
     return Figures.of(laps, 0, server_seen=arena.server_pid is not None)
 
 
-def load_file(arena: Arena, sample: Sample, contestant: Contestant | None) -> Figures:
+def own_parsing(arena: Arena, sample: Sample) -> Figures:
+    """Has our command line parse the text, with one batch in flight and no compression."""
+    return load_file(arena, sample, ours(compression="none", batchSize=10_000), "--threads=1")
+
+
+def load_file(arena: Arena, sample: Sample, contestant: Contestant | None, *options: str) -> Figures:
     """Loads a file with our command line, or with no contestant by posting it as it is."""
     events = arena.scaled(400_000, sample, sample.lines)
     with arena.run_folder() as folder:
@@ -43,7 +48,7 @@ def load_file(arena: Arena, sample: Sample, contestant: Contestant | None) -> Fi
 
         def load() -> None:
             if contestant:
-                run(COMMAND, "load", "--conf", _write_conf(arena, sample, contestant, folder), file)
+                run(COMMAND, "load", "--conf", _write_conf(arena, sample, contestant, folder), *options, file)
             else:
                 _insert(arena, sample, TABLE, file.read_bytes())
 

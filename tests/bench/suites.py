@@ -57,8 +57,9 @@ def packing(arena: Arena) -> Iterator[str]:
         sample, baseline = arena.sample(LOG, text_format), pass_through()
         results = {
             baseline.name: race.tail(arena, sample, baseline, packed=False, lines=300_000),
-            f"{_NATIVE.name}, packed": race.tail(arena, sample, _NATIVE, packed=True, lines=2_000_000),
         }
+        for each in (_NATIVE, _FASTEST):
+            results[f"{each.name}, packed"] = race.tail(arena, sample, each, packed=True, lines=2_500_000)
         yield markdown.race_table(sample.name, results, baseline.name)
 
 
@@ -84,7 +85,7 @@ def batch_size(arena: Arena, sample: Sample, rate: int, svg: Path) -> Iterator[s
 
 
 def formats(arena: Arena) -> Iterator[str]:
-    """CPU per event: our whole agent, channel and sending included, beside ClickHouse only parsing the text."""
+    """CPU per event: `load` reading, parsing and sending a file, beside ClickHouse receiving and parsing it."""
     samples = (
         arena.sample(workloads.LINES if name == "raw" else workloads.LOG_WITHOUT_NULLS, name) for name in FORMATS
     )
@@ -98,13 +99,10 @@ def types(arena: Arena) -> Iterator[str]:
 
 def command_line(arena: Arena) -> Iterator[str]:
     """`flume-clickhouse load`, beside posting the same file for the server to parse."""
-    if not direct.COMMAND.exists():
-        yield f"Skipped: there is no dist/{direct.COMMAND.name}.\n"
-        return
     for text_format in _JSON_AND_TSV:
         sample = arena.sample(LOG, text_format)
         rows = []
-        for contestant in (None, ours(), _FASTEST):
+        for contestant in (None, ours(), ours(wireFormat="RowBinary")):
             figures = direct.load_file(arena, sample, contestant)
             cpu = map(markdown.micros, (figures.agent_micros if contestant else None, figures.server_micros))
             rows.append([contestant.name if contestant else "One POST", f"{figures.events_per_second:,.0f}", *cpu])
@@ -122,6 +120,6 @@ def _parser_race(arena: Arena, samples: Iterable[Sample]) -> str:
     rows = []
     for sample in samples:
         theirs = direct.server_parsing(arena, sample).server_micros if sample.server_format else None
-        mine = race.drain(arena, sample, ours(wireFormat="Native", compression="none")).agent_micros
+        mine = direct.own_parsing(arena, sample).agent_micros
         rows.append([sample.name, markdown.micros(mine), markdown.micros(theirs), markdown.ratio(mine, theirs)])
     return markdown.table(["Input", "Ours µs", "ClickHouse µs", "Ours / ClickHouse"], rows)

@@ -83,6 +83,7 @@ pub fn run(mut conf: SinkConf, args: &LoadArgs) -> Result<Loaded> {
     // No channel limits a batch, and larger inserts leave the server fewer parts to merge.
     conf.set_default("batchSize", "200000");
     conf.set_default("batchBytes", &(16 << 20).to_string());
+    conf.set_default("wireFormat", "Native");
     let (config, started) = (conf.config()?, Instant::now());
     let total_bytes = args.input.total_bytes()?;
     let sink = open_sink(config.clone())?;

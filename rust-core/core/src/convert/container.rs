@@ -1,6 +1,6 @@
 //! Arrays, maps, tuples and JSON columns, from JSON or from ClickHouse's literals.
 
-use super::{Context, allowance, fault, write_default, write_varint};
+use super::{Context, Shortcut, allowance, fault, write_default, write_varint};
 use crate::parse::{Kind, Value, json};
 use crate::schema::Type;
 use crate::support::excerpt;
@@ -89,8 +89,12 @@ impl Context {
         }
     }
 
+    #[inline(always)]
     fn write_key(&mut self, ty: &Type, key: Value, out: &mut Vec<u8>) -> Result<(), String> {
-        let start = out.len();
+        if self.try_shortcut(Shortcut::of(ty), ty, key, out) {
+            return Ok(());
+        }
+        let (start, key) = (out.len(), key.detached());
         self.write(ty, key, out)?;
         if out.len() == start { Err(fault(key, "cannot be a key", ty)) } else { Ok(()) }
     }

@@ -40,6 +40,7 @@ enum Shortcut {
 }
 
 impl Shortcut {
+    #[inline(always)]
     fn of(ty: &Type) -> Self {
         let is_scalar = |ty: &Type| ty.width().is_some() && !matches!(ty, Type::FixedString(_) | Type::Enum { .. });
         match ty {
@@ -85,26 +86,9 @@ impl Converter {
     /// Appends the value. Appending nothing means that it is missing. After an error, `out` may hold a part of it.
     #[inline(always)]
     pub fn write(&mut self, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
-        let (text, start) = (value.bytes, out.len());
-        let is_written = match self.shortcut {
-            _ if value.escape != Escape::None || value.kind == Kind::Null => false,
-            Shortcut::None => false,
-            Shortcut::String => {
-                write_string(text, out);
-                true
-            }
-            Shortcut::Integer { bytes, signed } => number::write_plain_integer(text, bytes.into(), signed, out),
-            _ if text.trim_ascii().len() != text.len() || text.is_empty() => false,
-            Shortcut::Scalar => self.context.write_scalar(&self.ty, text, out).is_ok(),
-            Shortcut::NullableScalar => {
-                out.push(0);
-                self.context.write_scalar(&self.ty.children()[0], text, out).is_ok()
-            }
-        };
-        if is_written {
+        if self.context.try_shortcut(self.shortcut, &self.ty, value, out) {
             return Ok(());
         }
-        out.truncate(start);
         self.write_any(value.detached(), out)
     }
 
@@ -120,6 +104,31 @@ impl Converter {
 }
 
 impl Context {
+    /// Says whether it wrote the value. It leaves all that is unusual or wrong to [`Context::write`].
+    #[inline(always)]
+    fn try_shortcut(&mut self, shortcut: Shortcut, ty: &Type, value: Value, out: &mut Vec<u8>) -> bool {
+        let (text, start) = (value.bytes, out.len());
+        let is_written = match shortcut {
+            _ if value.escape != Escape::None || value.kind == Kind::Null => false,
+            Shortcut::None => false,
+            Shortcut::String => {
+                write_string(text, out);
+                true
+            }
+            Shortcut::Integer { bytes, signed } => number::write_plain_integer(text, bytes.into(), signed, out),
+            _ if text.trim_ascii().len() != text.len() || text.is_empty() => false,
+            Shortcut::Scalar => self.write_scalar(ty, text, out).is_ok(),
+            Shortcut::NullableScalar => {
+                out.push(0);
+                self.write_scalar(&ty.children()[0], text, out).is_ok()
+            }
+        };
+        if !is_written {
+            out.truncate(start);
+        }
+        is_written
+    }
+
     fn write(&mut self, ty: &Type, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
         if value.kind == Kind::Null {
             if ty.takes_null() {
@@ -201,10 +210,12 @@ impl Context {
     }
 
     /// Inside a container there is no DEFAULT, so a missing value is the type's own.
-    #[inline]
+    #[inline(always)]
     fn write_element(&mut self, ty: &Type, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        self.write(ty, value, out)?;
+        if !self.try_shortcut(Shortcut::of(ty), ty, value, out) {
+            self.write(ty, value.detached(), out)?;
+        }
         if out.len() == start {
             write_default(ty, out);
         }

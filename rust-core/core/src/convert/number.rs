@@ -4,7 +4,7 @@ use ethnum::U256;
 use fast_float2::FastFloat;
 
 use super::Why;
-use crate::parse::scan::load_short;
+use crate::parse::scan::{count_digits, load_short};
 
 pub(super) const NOT_A_NUMBER: Why = "is not a number";
 pub(super) const OUT_OF_RANGE: Why = "is out of range";
@@ -20,7 +20,7 @@ pub(super) struct Digits<'a> {
 impl<'a> Digits<'a> {
     #[inline]
     pub fn parse(text: &'a [u8]) -> Option<Self> {
-        let run = |text: &'a [u8]| text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let run = |text: &'a [u8]| text.split_at(count_digits(text));
         let signed = |text: &'a [u8]| match text {
             [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
             _ => (false, text),
@@ -57,7 +57,7 @@ impl<'a> Digits<'a> {
         }
         let mut size = U256::ZERO;
         for chunk in whole.chunks(19).chain(fraction.chunks(19)) {
-            size = size.checked_mul(10u64.pow(chunk.len() as u32).into())?.checked_add(append(0, chunk).into())?;
+            size = size.checked_mul(10u64.pow(chunk.len() as u32).into())?.checked_add(plain_digits(chunk)?.into())?;
         }
         if size != 0 && zeros > 0 {
             size = size.checked_mul(power_of_ten(zeros.try_into().ok()?)?)?;

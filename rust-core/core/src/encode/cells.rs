@@ -27,10 +27,13 @@ impl Cells {
 
     #[inline(always)]
     pub fn get(&self, row: usize) -> &[u8] {
-        match self.offsets.get(row..row + 2) {
-            Some(span) => &self.bytes[span[0] as usize..span[1] as usize],
-            None => &[],
-        }
+        let (start, end) = self.span(row);
+        &self.bytes[start..end]
+    }
+
+    #[inline(always)]
+    pub(super) fn span(&self, row: usize) -> (usize, usize) {
+        self.offsets.get(row..row + 2).map_or((0, 0), |span| (span[0] as usize, span[1] as usize))
     }
 
     /// Leaves exactly this many cells, by dropping some or by adding missing ones.

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::Encoded;
 use super::layout::Layout;
 use crate::convert::{read_string, read_varint, write_default, write_string, write_varint};
+use crate::parse::scan::append_start;
 use crate::schema::Type;
 
 /// The block brings its own dictionary, which replaces any earlier one.
@@ -32,7 +33,15 @@ pub(super) fn write(layout: &Layout, encoded: &Encoded, out: &mut Vec<u8>) {
         } else if sent.dense && layout.rows.len() == encoded.ids.len() {
             out.extend_from_slice(&encoded.columns[sent.index].bytes);
         } else {
-            cells.for_each(|cell| out.extend_from_slice(cell));
+            // Padded, so that a missing value is copied in the same way as any other.
+            let (given, filler) = (&encoded.columns[sent.index], [&sent.filler[..], &[0; 32]].concat());
+            for &row in &layout.rows {
+                let (start, end) = given.span(row as usize);
+                let cell = (&given.bytes[start..], end - start);
+                let (bytes, length) =
+                    std::hint::select_unpredictable(start == end, (&filler[..], sent.filler.len()), cell);
+                append_start(out, bytes, length);
+            }
         }
     }
 }
@@ -100,7 +109,7 @@ impl<'a> Stream<'a> {
     #[inline(always)]
     fn push(&mut self, cell: &mut &'a [u8]) {
         match self {
-            Stream::Plain(width, bytes) => bytes.extend_from_slice(take_plain(*width, cell)),
+            Stream::Plain(width, bytes) => append_start(bytes, cell, take_plain(*width, cell).len()),
             Stream::Dictionary(dictionary) => dictionary.push(cell),
             _ => self.push_compound(cell),
         }

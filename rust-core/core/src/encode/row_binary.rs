@@ -3,9 +3,7 @@
 use super::Encoded;
 use super::layout::{Format, Layout};
 use crate::convert::{write_string, write_varint};
-
-/// A copy of this fixed size needs no call, and covers most cells.
-const SHORT: usize = 32;
+use crate::parse::scan::append_start;
 
 pub(super) fn write(layout: &Layout, encoded: &Encoded, out: &mut Vec<u8>) {
     if layout.format != Format::Bare {
@@ -26,15 +24,7 @@ pub(super) fn write(layout: &Layout, encoded: &Encoded, out: &mut Vec<u8>) {
             if marked {
                 out.push(u8::from(start == end && filler.is_empty()));
             }
-            match bytes[start..].first_chunk::<SHORT>() {
-                _ if start == end => out.extend_from_slice(filler),
-                Some(chunk) if end - start <= SHORT => {
-                    let length = out.len() + end - start;
-                    out.extend_from_slice(chunk);
-                    out.truncate(length);
-                }
-                _ => out.extend_from_slice(&bytes[start..end]),
-            }
+            if start == end { out.extend_from_slice(filler) } else { append_start(out, &bytes[start..], end - start) }
         }
     }
 }

@@ -79,7 +79,7 @@ impl RowMapper {
                     reader.advance(length);
                     guess
                 }
-                None => self.look_up(parent, index, reader.aside(Reader::key)?)?,
+                None => self.look_up(parent, index, reader.key()?.detached())?,
             };
             let value = reader.value()?;
             if self.fields.list[index].has_children {

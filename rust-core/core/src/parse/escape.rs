@@ -1,38 +1,66 @@
 //! Removes each format's escapes, and writes JSON's.
 
-use super::scan::{find_either, hex};
+use super::scan::{Marks, append_start, find_either, hex};
 
-/// Copies up to the next backslash and steps over it.
+const NOT_SIMPLE: u8 = 0xff;
+
+/// For each byte after a backslash, the byte that the two stand for. `letters` holds pairs of them.
+const fn simple_escapes(letters: &[u8], same: &[u8]) -> [u8; 256] {
+    let (mut table, mut at) = ([NOT_SIMPLE; 256], 0);
+    while at < same.len() {
+        table[same[at] as usize] = same[at];
+        at += 1;
+    }
+    at = 0;
+    while at < letters.len() {
+        table[letters[at] as usize] = letters[at + 1];
+        at += 2;
+    }
+    table
+}
+
+/// `other` is given what follows a backslash that starts no simple escape, and takes what belongs to it.
 #[inline(always)]
-fn copy_to_backslash(text: &mut &[u8], out: &mut Vec<u8>) -> bool {
-    let at = find_either(text, b'\\', b'\\');
-    out.extend_from_slice(&text[..at.unwrap_or(text.len())]);
-    *text = &text[at.map_or(text.len(), |at| at + 1)..];
-    at.is_some()
+fn unescape(
+    text: &[u8],
+    simple: &[u8; 256],
+    out: &mut Vec<u8>,
+    other: impl Fn(&mut &[u8], &mut Vec<u8>) -> Option<()>,
+) -> Option<()> {
+    let mut from = 0;
+    for at in Marks::new(text, [b'\\']) {
+        if at < from {
+            continue;
+        }
+        append_start(out, &text[from..], at - from);
+        match text.get(at + 1).map_or(NOT_SIMPLE, |&byte| simple[usize::from(byte)]) {
+            NOT_SIMPLE => {
+                let mut rest = &text[at + 1..];
+                other(&mut rest, out)?;
+                from = text.len() - rest.len();
+            }
+            byte => {
+                out.push(byte);
+                from = at + 2;
+            }
+        }
+    }
+    out.extend_from_slice(&text[from..]);
+    Some(())
 }
 
 /// Half a surrogate pair, which a logger leaves when it cuts a message, becomes U+FFFD. `\xHH` is how nginx escapes.
-pub fn json(mut text: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
-    const BAD: &str = "holds a backslash that starts no JSON escape";
-    while copy_to_backslash(&mut text, out) {
-        let byte = match text.split_off_first().ok_or(BAD)? {
-            same @ (b'"' | b'\\' | b'/' | b'\'') => *same,
-            b'n' => b'\n',
-            b't' => b'\t',
-            b'r' => b'\r',
-            b'b' => 8,
-            b'f' => 12,
-            b'x' => hex(&mut text, 2).ok_or(BAD)? as u8,
-            b'u' => {
-                let character = unicode(&mut text).ok_or(BAD)?;
-                out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-                continue;
-            }
-            _ => return Err(BAD),
-        };
-        out.push(byte);
-    }
-    Ok(())
+pub fn json(text: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
+    const SIMPLE: [u8; 256] = simple_escapes(b"n\nt\tr\rb\x08f\x0c", b"\"\\/'");
+    let done = unescape(text, &SIMPLE, out, |rest, out| {
+        match rest.split_off_first()? {
+            b'x' => out.push(hex(rest, 2)? as u8),
+            b'u' => out.extend_from_slice(unicode(rest)?.encode_utf8(&mut [0; 4]).as_bytes()),
+            _ => return None,
+        }
+        Some(())
+    });
+    done.ok_or("holds a backslash that starts no JSON escape")
 }
 
 fn unicode(text: &mut &[u8]) -> Option<char> {
@@ -47,28 +75,21 @@ fn unicode(text: &mut &[u8]) -> Option<char> {
 }
 
 /// The escapes of TabSeparated and of string literals. As in ClickHouse, an unknown one keeps its backslash.
-pub fn clickhouse(mut text: &[u8], out: &mut Vec<u8>) {
-    while copy_to_backslash(&mut text, out) {
-        let mut rest = text;
+pub fn clickhouse(text: &[u8], out: &mut Vec<u8>) {
+    const SIMPLE: [u8; 256] = simple_escapes(b"n\nt\tr\r0\0a\x07b\x08v\x0bf\x0ce\x1b", b"\\'\"`/=");
+    unescape(text, &SIMPLE, out, |text, out| {
+        let mut rest = *text;
         let byte = match rest.split_off_first() {
-            Some(same @ (b'\\' | b'\'' | b'"' | b'`' | b'/' | b'=' | 0..0x20)) => Some(*same),
-            Some(b'n') => Some(b'\n'),
-            Some(b't') => Some(b'\t'),
-            Some(b'r') => Some(b'\r'),
-            Some(b'0') => Some(0),
-            Some(b'a') => Some(7),
-            Some(b'b') => Some(8),
-            Some(b'v') => Some(11),
-            Some(b'f') => Some(12),
-            Some(b'e') => Some(27),
+            Some(control @ 0..0x20) => Some(*control),
             Some(b'x') => hex(&mut rest, 2).map(|byte| byte as u8),
             _ => None,
         };
         out.push(byte.unwrap_or(b'\\'));
         if byte.is_some() {
-            text = rest;
+            *text = rest;
         }
-    }
+        Some(())
+    });
 }
 
 pub fn doubled_quotes(mut text: &[u8], out: &mut Vec<u8>) {

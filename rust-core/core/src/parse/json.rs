@@ -3,7 +3,7 @@
 //! It is our own because loggers write what strict libraries refuse: raw tabs, half surrogate pairs, bytes that are
 //! not UTF-8, NaN. It builds nothing, and numbers keep their text.
 
-use super::scan::{count_digits, find_either};
+use super::scan::{count_digits, find_either, find_unescaped};
 use super::{Escape, Kind, Value, escape};
 use crate::event::Rejection;
 
@@ -97,11 +97,11 @@ impl<'a> Reader<'a> {
     }
 
     /// A member's name, and the colon after it.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<Value<'a>, SyntaxError> {
         let key = match self.peek() {
             Some(b'"') => self.string(b'"', Escape::Json)?,
-            _ if self.literals => self.value()?,
+            _ if self.literals => self.aside(Self::value)?,
             _ => return Err(self.error("expected a name in double quotes")),
         };
         if self.eat(b':') { Ok(key) } else { Err(self.error("expected a colon")) }
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
 
     /// Reads with a copy, so that this reader can stay in registers.
     #[inline(always)]
-    pub fn aside(&mut self, read: fn(&mut Self) -> Result<Value<'a>, SyntaxError>) -> Result<Value<'a>, SyntaxError> {
+    fn aside(&mut self, read: fn(&mut Self) -> Result<Value<'a>, SyntaxError>) -> Result<Value<'a>, SyntaxError> {
         let mut copy = Reader { rest: self.rest, depth: self.depth, literals: std::hint::black_box(self.literals) };
         let value = read(&mut copy)?.detached();
         self.rest = copy.rest;
@@ -183,15 +183,16 @@ impl<'a> Reader<'a> {
     }
 
     fn container(&mut self, close: u8) -> Result<Value<'a>, SyntaxError> {
-        let start = self.rest;
-        let mut more = self.open(close)?;
+        let (start, mut reader) = (self.rest, self.clone());
+        let mut more = reader.open(close)?;
         while more {
             if close == b'}' {
-                self.key()?;
+                reader.key()?;
             }
-            self.value()?;
-            more = self.more(close)?;
+            reader.value()?;
+            more = reader.more(close)?;
         }
+        self.rest = reader.rest;
         Ok(Value::new(if self.literals { Kind::Literal } else { Kind::Json }, &start[..start.len() - self.rest.len()]))
     }
 }
@@ -200,11 +201,11 @@ impl<'a> Reader<'a> {
 #[inline(always)]
 pub fn quoted_length(text: &[u8], quote: u8) -> Option<(usize, bool)> {
     let first = find_either(text, quote, b'\\')?;
-    let mut at = first;
-    while text[at] != quote {
-        at += 2 + find_either(text.get(at + 2..)?, quote, b'\\')?;
+    if text[first] == quote {
+        Some((first, false))
+    } else {
+        Some((first + find_unescaped(&text[first..], quote)?, true))
     }
-    Some((at, at > first))
 }
 
 /// The one value that a text holds, in JSON or, if `literals` allows, as a ClickHouse literal.
@@ -224,20 +225,30 @@ fn inside<'a>(container: Value<'a>) -> Reader<'a> {
 #[inline]
 pub fn items<'a>(list: Value<'a>) -> impl Iterator<Item = Value<'a>> + Clone {
     let mut reader = inside(if list.is_list() { list } else { Value::text(b"") });
-    std::iter::from_fn(move || {
-        reader.peek()?;
-        reader.value().ok().inspect(|_| _ = reader.eat(b','))
-    })
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            reader.peek()?;
+            let item = reader.value().ok()?;
+            reader.eat(b',');
+            Some(item)
+        },
+    )
 }
 
 /// The names and values of an object. Anything else has none.
 #[inline]
 pub fn members<'a>(object: Value<'a>) -> impl Iterator<Item = (Value<'a>, Value<'a>)> + Clone {
     let mut reader = inside(if object.is_object() { object } else { Value::text(b"") });
-    std::iter::from_fn(move || {
-        reader.peek()?;
-        Some((reader.key().ok()?, reader.value().ok()?)).inspect(|_| _ = reader.eat(b','))
-    })
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            reader.peek()?;
+            let member = (reader.key().ok()?, reader.value().ok()?);
+            reader.eat(b',');
+            Some(member)
+        },
+    )
 }
 
 /// The value at a dotted path, in which a name may hold dots too.

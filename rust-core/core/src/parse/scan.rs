@@ -37,10 +37,14 @@ pub fn non_digits(chunk: [u8; 16]) -> u32 {
 /// How many digits the text starts with.
 #[inline(always)]
 pub fn count_digits(text: &[u8]) -> usize {
-    match text.first_chunk().map(|chunk| non_digits(*chunk)) {
-        Some(others @ 1..) => others.trailing_zeros() as usize,
-        _ => text.iter().take_while(|byte| byte.is_ascii_digit()).count(),
+    let mut at = 0;
+    while let Some(chunk) = text[at..].first_chunk() {
+        match non_digits(*chunk) {
+            0 => at += chunk.len(),
+            others => return at + others.trailing_zeros() as usize,
+        }
     }
+    at + text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
 /// Up to eight bytes as a little-endian number, without a loop whose length the processor would have to guess.
@@ -53,6 +57,45 @@ pub fn load_short(text: &[u8]) -> u64 {
         }
         (_, _, []) => 0,
         _ => [0, length / 2, length - 1].iter().fold(0, |word, &at| word | u64::from(text[at]) << (8 * at)),
+    }
+}
+
+/// A bit for each of the 64 bytes from `start` that is one of the needles. `None` past the end.
+#[inline(always)]
+fn block_matches<const N: usize>(bytes: &[u8], start: usize, needles: [u8; N]) -> Option<u64> {
+    let mask = |block: &[u8; 64]| {
+        let chunks = block.as_chunks::<16>().0.iter().enumerate();
+        chunks.fold(0, |all, (index, chunk)| all | u64::from(matches(chunk, needles)) << (16 * index))
+    };
+    let rest = bytes.get(start..).filter(|rest| !rest.is_empty())?;
+    let mut padded;
+    let (block, before) = match (rest.first_chunk(), bytes.last_chunk()) {
+        (Some(block), _) => (block, 0),
+        (None, Some(last)) => (last, 64 - rest.len()),
+        (None, None) => {
+            padded = [0; 64];
+            padded[64 - rest.len()..].copy_from_slice(rest);
+            (&padded, 64 - rest.len())
+        }
+    };
+    Some(mask(block) >> before)
+}
+
+/// The first `needle` that no backslash escapes, found without a step for each escape.
+pub fn find_unescaped(bytes: &[u8], needle: u8) -> Option<usize> {
+    const ODD: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+    let (mut start, mut carry) = (0, 0);
+    loop {
+        let backslashes = block_matches(bytes, start, [b'\\'])?;
+        // Subtracting carries through each run of backslashes. What is left set is every other one of the run, and
+        // the byte after it if the run's length is odd.
+        let runs = backslashes & !carry;
+        let alternating = (runs << 1 | ODD).wrapping_sub(runs) ^ ODD;
+        let found = block_matches(bytes, start, [needle])? & !(alternating ^ (backslashes | carry));
+        if found != 0 {
+            return Some(start + found.trailing_zeros() as usize);
+        }
+        (start, carry) = (start + 64, (alternating & backslashes) >> 63);
     }
 }
 
@@ -70,12 +113,6 @@ impl<'a, const N: usize> Marks<'a, N> {
     pub fn new(bytes: &'a [u8], needles: [u8; N]) -> Self {
         Marks { bytes, needles, end: 0, found: 0 }
     }
-
-    #[inline(always)]
-    fn mask(&self, block: &[u8; 64]) -> u64 {
-        let chunks = block.as_chunks::<16>().0.iter().enumerate();
-        chunks.fold(0, |all, (index, chunk)| all | u64::from(matches(chunk, self.needles)) << (16 * index))
-    }
 }
 
 impl<const N: usize> Iterator for Marks<'_, N> {
@@ -84,21 +121,25 @@ impl<const N: usize> Iterator for Marks<'_, N> {
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
         while self.found == 0 {
-            let rest = self.bytes.get(self.end..).filter(|rest| !rest.is_empty())?;
-            self.found = match (rest.first_chunk(), self.bytes.last_chunk()) {
-                (Some(block), _) => self.mask(block),
-                (None, Some(last)) => self.mask(last) >> (64 - rest.len()),
-                (None, None) => {
-                    let mut padded = [0; 64];
-                    padded[..rest.len()].copy_from_slice(rest);
-                    self.mask(&padded) & ((1 << rest.len()) - 1)
-                }
-            };
+            self.found = block_matches(self.bytes, self.end, self.needles)?;
             self.end += 64;
         }
         let at = self.end - 64 + self.found.trailing_zeros() as usize;
         self.found &= self.found - 1;
         Some(at)
+    }
+}
+
+/// Appends the first `length` bytes. Copying a fixed number and cutting back needs no call, and no guess of the size.
+#[inline(always)]
+pub fn append_start(out: &mut Vec<u8>, bytes: &[u8], length: usize) {
+    match bytes.first_chunk::<32>() {
+        Some(chunk) if length <= chunk.len() => {
+            let end = out.len() + length;
+            out.extend_from_slice(chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&bytes[..length]),
     }
 }
 
@@ -163,4 +204,22 @@ pub fn hex(text: &mut &[u8], count: usize) -> Option<u32> {
     let number = digits.iter().try_fold(0, next)?;
     *text = rest;
     Some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_unescaped_quote_is_where_a_byte_by_byte_search_finds_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let byte =
+                |random: &mut fastrand::Rng| if random.u8(..40) == 0 { b'"' } else { b"\\\\a"[random.usize(..3)] };
+            let text: Vec<_> = (0..random.usize(..300)).map(|_| byte(&mut random)).collect();
+            let mut at = 0;
+            while text.get(at).is_some_and(|byte| *byte != b'"') {
+                at += 1 + usize::from(text[at] == b'\\');
+            }
+            assert_eq!(super::find_unescaped(&text, b'"'), Some(at).filter(|at| *at < text.len()));
+        }
+    }
 }

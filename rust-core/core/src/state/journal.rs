@@ -97,10 +97,11 @@ impl Journal {
         if is_known { self.log([Entry::Dropped { token: token.to_owned() }], true) } else { Ok(()) }
     }
 
+    /// Needs no sync, like [`Journal::stored`].
     pub fn done(&mut self, packs: impl Iterator<Item = PackId>) -> io::Result<()> {
         let mut by_origin = BTreeMap::<_, Ranges>::new();
         packs.for_each(|pack| by_origin.entry(pack.origin).or_default().insert(pack.number, pack.number));
-        self.log(by_origin.into_iter().map(|(origin, numbers)| Entry::Done { origin, numbers }), true)
+        self.log(by_origin.into_iter().map(|(origin, numbers)| Entry::Done { origin, numbers }), false)
     }
 
     fn log(&mut self, entries: impl IntoIterator<Item = Entry>, sync: bool) -> io::Result<()> {
