@@ -13,6 +13,7 @@ mod parcel;
 mod preview;
 mod progress;
 mod report;
+mod resend;
 mod route;
 mod sink;
 mod split;
