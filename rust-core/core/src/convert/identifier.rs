@@ -30,14 +30,14 @@ pub(super) fn write_uuid(text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
     if wrong == 0 { Ok(()) } else { Err(WHY) }
 }
 
-/// Their value, and something other than 0 if any of the bytes is no hex digit.
+/// Their value, and the top bit of each byte that is no hex digit.
 #[inline(always)]
 fn eight_hex_digits(bytes: u64) -> (u64, u64) {
     const EACH: u64 = 0x0101_0101_0101_0101;
     let within = |bytes: u64, low: u64, high: u64| (bytes + (0x80 - low) * EACH) & !(bytes + (0x7f - high) * EACH);
     let ascii = bytes & (0x7f * EACH);
     let valid = (within(ascii, 0x30, 0x39) | within(ascii | (0x20 * EACH), 0x61, 0x66)) & !bytes;
-    let digits = (bytes & (0x0f * EACH)) + 9 * (bytes >> 6 & EACH);
+    let digits = ((bytes & (0x0f * EACH)) + 9 * (bytes >> 6 & EACH)) & (0x0f * EACH);
     let pairs = (digits | digits >> 4) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs | pairs >> 8) & 0x0000_ffff_0000_ffff;
     ((fours | fours >> 16) & 0xffff_ffff, !valid & (0x80 * EACH))
@@ -65,7 +65,30 @@ fn ipv4(text: &[u8]) -> Option<u32> {
 
 fn ipv6(text: &[u8]) -> Option<Ipv6Addr> {
     let text = text.strip_prefix(b"[").and_then(|text| text.strip_suffix(b"]")).unwrap_or(text);
-    str::from_utf8(text).ok()?.parse().ok()
+    hex_groups(text).or_else(|| str::from_utf8(text).ok()?.parse().ok())
+}
+
+/// The usual form of an IPv6 address, several times faster than the standard library reads it.
+fn hex_groups(text: &[u8]) -> Option<Ipv6Addr> {
+    let (mut rest, mut gap) = text.strip_prefix(b"::").map_or((text, None), |rest| (rest, Some(0)));
+    let (mut groups, mut count) = ([0; 8], 0);
+    while !rest.is_empty() {
+        let start = load_short(&rest[..rest.len().min(8)]).swap_bytes();
+        let (value, faults) = eight_hex_digits(start);
+        let length = Some(faults.leading_zeros() / 8).filter(|length| (1..=4).contains(length))?;
+        *groups.get_mut(count)? = (value >> (32 - 4 * length)) as u16;
+        count += 1;
+        rest = match &rest[length as usize..] {
+            [b':', b':', after @ ..] if gap.replace(count).is_none() => after,
+            [b':', after @ ..] if !after.is_empty() => after,
+            [] => &[],
+            _ => return None,
+        };
+    }
+    (gap.is_some() == (count < 8)).then(|| {
+        groups[gap.unwrap_or(8)..].rotate_right(8 - count);
+        groups.into()
+    })
 }
 
 #[inline]
@@ -123,6 +146,17 @@ mod tests {
         {
             let expected = String::from_utf8_lossy(&text).parse::<std::net::Ipv4Addr>().ok();
             assert_eq!(super::ipv4(&text), expected.map(u32::from), "{}", text.escape_ascii());
+        }
+    }
+
+    #[test]
+    fn ipv6_agrees_with_the_standard_library() {
+        let address = |random: &mut fastrand::Rng| {
+            super::Ipv6Addr::from([(); 8].map(|()| (random.u32(..) >> 16 >> random.u8(..24)) as u16))
+        };
+        for text in mutations(|random| address(random).to_string()) {
+            let expected = String::from_utf8_lossy(&text).parse().ok().filter(|_| !text.contains(&b'.'));
+            assert_eq!(super::hex_groups(&text), expected, "{}", text.escape_ascii());
         }
     }
 

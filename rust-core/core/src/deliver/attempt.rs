@@ -14,7 +14,7 @@ use super::{Destination, Sink};
 use crate::encode::{Encoded, Encoder};
 use crate::event::{Batch, Rejection};
 use crate::schema::TableName;
-use crate::server::{Failure, Host, Table};
+use crate::server::{Buffers, Failure, Host, Table};
 
 /// Rows are sent when they take this much memory, even if the batch has more events.
 const MAX_ENCODED_BYTES: usize = 256 << 20;
@@ -23,7 +23,7 @@ const MAX_ENCODED_BYTES: usize = 256 << 20;
 pub(super) struct Tools {
     pub router: Router,
     pub encoders: HashMap<TableName, Encoder>,
-    pub buffers: [Vec<u8>; 2],
+    pub buffers: Buffers,
 }
 
 pub(super) struct Attempt<'a> {

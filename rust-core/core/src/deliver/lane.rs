@@ -8,7 +8,7 @@ use crate::config::Address;
 use crate::encode::layout::{self, Inexpressible, Layout};
 use crate::encode::{Encoded, RowId};
 use crate::event::{PackId, Rejection};
-use crate::server::{Failure, Guarantee, Host, Insert, Table, Verdict};
+use crate::server::{Buffers, Failure, Guarantee, Host, Insert, Table, Verdict};
 use crate::shard::Sharder;
 
 pub(super) struct Lane<'a> {
@@ -46,7 +46,7 @@ struct Origin {
 type Stack = Vec<(Layout, Origin)>;
 
 impl Lane<'_> {
-    pub fn run(&self, rows: Vec<u32>, buffers: &mut [Vec<u8>; 2]) -> LaneReport {
+    pub fn run(&self, rows: Vec<u32>, buffers: &mut Buffers) -> LaneReport {
         let (mut report, mut stack) = (LaneReport::default(), Stack::new());
         report.failure = self.send_all(rows, &mut stack, &mut report, buffers).err();
         for (layout, origin) in stack.iter().rev().filter(|(_, origin)| origin.token.is_some()) {
@@ -56,7 +56,7 @@ impl Lane<'_> {
     }
 
     /// The same rows as a parcel in doubt, under its token, if one insert can still carry them.
-    pub fn remake(&self, rows: Vec<u32>, token: &str, buffers: &mut [Vec<u8>; 2]) -> Result<Option<Parcel>, Failure> {
+    pub fn remake(&self, rows: Vec<u32>, token: &str, buffers: &mut Buffers) -> Result<Option<Parcel>, Failure> {
         let origin = Origin { token: Some(token.to_owned()), ..Origin::default() };
         Ok(if let [Ok(layout)] = &self.plan(rows)?[..] { Some(self.freeze(layout, &origin, buffers)) } else { None })
     }
@@ -71,7 +71,7 @@ impl Lane<'_> {
         rows: Vec<u32>,
         stack: &mut Stack,
         report: &mut LaneReport,
-        buffers: &mut [Vec<u8>; 2],
+        buffers: &mut Buffers,
     ) -> Result<(), Failure> {
         // If one shard refuses an insert, the others keep their part, and only a token would spare them a second copy.
         let could_double =
@@ -152,7 +152,7 @@ impl Lane<'_> {
         report.refused.extend(rows.iter().map(|&row| (self.encoded.ids[row as usize].event, Rejection::new(reason))));
     }
 
-    fn freeze(&self, layout: &Layout, origin: &Origin, buffers: &mut [Vec<u8>; 2]) -> Parcel {
+    fn freeze(&self, layout: &Layout, origin: &Origin, buffers: &mut Buffers) -> Parcel {
         let mut insert = Insert::new(self.host, self.table, layout, self.encoded, buffers);
         (insert.pool, insert.shard) = (self.pool.to_vec(), self.shard);
         if let Some(token) = &origin.token {

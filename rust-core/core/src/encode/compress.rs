@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use flate2::write::GzEncoder;
 
 use crate::config::Compression;
@@ -11,22 +11,20 @@ const CHECKSUM: usize = 16;
 /// The method's byte and two sizes.
 const HEADER: usize = 9;
 
-/// `scratch` only saves allocations.
-pub fn compress(raw: &[u8], method: Compression, scratch: &mut Vec<u8>) -> Bytes {
+/// The result lies in `room`, which takes its memory back once the result is dropped.
+pub fn compress(raw: &[u8], method: Compression, room: &mut BytesMut) -> Bytes {
     const INFALLIBLE: &str = "compressing into enough memory cannot fail";
-    let mut room = |size: usize| scratch.resize(size.max(scratch.len()), 0);
     match method {
-        Compression::None => block(0x02, raw, raw.len()),
-        Compression::Lz4 => {
-            room(lz4_flex::block::get_maximum_output_size(raw.len()));
-            let size = lz4_flex::block::compress_into(raw, scratch).expect(INFALLIBLE);
-            block(0x82, &scratch[..size], raw.len())
-        }
-        Compression::Zstd => {
-            room(zstd::zstd_safe::compress_bound(raw.len()));
-            let size = zstd::bulk::compress_to_buffer(raw, scratch, 1).expect(INFALLIBLE);
-            block(0x90, &scratch[..size], raw.len())
-        }
+        Compression::None => block(0x02, raw.len(), raw.len(), room, |out| {
+            out.copy_from_slice(raw);
+            raw.len()
+        }),
+        Compression::Lz4 => block(0x82, raw.len(), lz4_flex::block::get_maximum_output_size(raw.len()), room, |out| {
+            lz4_flex::block::compress_into(raw, out).expect(INFALLIBLE)
+        }),
+        Compression::Zstd => block(0x90, raw.len(), zstd::zstd_safe::compress_bound(raw.len()), room, |out| {
+            zstd::bulk::compress_to_buffer(raw, out, 1).expect(INFALLIBLE)
+        }),
         Compression::Gzip => {
             let mut member = GzEncoder::new(Vec::new(), flate2::Compression::fast());
             member.write_all(raw).and_then(|()| member.finish()).expect(INFALLIBLE).into()
@@ -34,23 +32,29 @@ pub fn compress(raw: &[u8], method: Compression, scratch: &mut Vec<u8>) -> Bytes
     }
 }
 
-fn block(method: u8, payload: &[u8], raw_length: usize) -> Bytes {
-    let mut block = Vec::with_capacity(CHECKSUM + HEADER + payload.len());
-    block.extend([0; CHECKSUM]);
-    block.push(method);
-    block.extend(((HEADER + payload.len()) as u32).to_le_bytes());
-    block.extend((raw_length as u32).to_le_bytes());
-    block.extend_from_slice(payload);
-    let checksum = cityhash_rs::cityhash_102_128(&block[CHECKSUM..]).rotate_right(64);
-    block[..CHECKSUM].copy_from_slice(&checksum.to_le_bytes());
-    block.into()
+/// `write` fills at most `bound` bytes with the payload, and says how many.
+fn block(
+    method: u8,
+    raw_length: usize,
+    bound: usize,
+    room: &mut BytesMut,
+    write: impl FnOnce(&mut [u8]) -> usize,
+) -> Bytes {
+    room.resize(CHECKSUM + HEADER + bound, 0);
+    let length = HEADER + write(&mut room[CHECKSUM + HEADER..]);
+    room.truncate(CHECKSUM + length);
+    let (checksum, rest) = room.split_at_mut(CHECKSUM);
+    rest[0] = method;
+    rest[1..HEADER].copy_from_slice([length, raw_length].map(|size| (size as u32).to_le_bytes()).as_flattened());
+    checksum.copy_from_slice(&cityhash_rs::cityhash_102_128(rest).rotate_right(64).to_le_bytes());
+    room.split().freeze()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn a_block_has_the_checksum_that_a_server_accepted() {
-        let block = super::block(0x82, b"\x60\x05hello", 6);
+        let block = super::compress(b"\x05hello", super::Compression::Lz4, &mut Default::default());
         let hex: String = block.iter().map(|byte| format!("{byte:02x}")).collect();
         assert_eq!(hex, "615c38de793d3f95dfff5926f993fe2e821000000006000000600568656c6c6f");
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
 use super::facts::{IGNORES_VIEW_ERRORS, TOKEN};
@@ -43,14 +43,20 @@ pub struct Insert {
     pub body: Bytes,
 }
 
+/// Memory for one insert after another.
+#[derive(Default)]
+pub struct Buffers {
+    raw: Vec<u8>,
+    compressed: BytesMut,
+}
+
 impl Insert {
     pub fn new_token() -> String {
         format!("flume-{:032x}", random_id())
     }
 
-    /// `buffers` only save allocations.
-    pub fn new(host: &Host, table: &Table, layout: &Layout, encoded: &Encoded, buffers: &mut [Vec<u8>; 2]) -> Self {
-        let [raw, scratch] = buffers;
+    pub fn new(host: &Host, table: &Table, layout: &Layout, encoded: &Encoded, buffers: &mut Buffers) -> Self {
+        let Buffers { raw, compressed } = buffers;
         raw.clear();
         let mut statement = Some(layout.statement(encoded, &table.name));
         if let Some(long) = statement.take_if(|statement| statement.len() > MAX_STATEMENT_IN_URL) {
@@ -73,7 +79,7 @@ impl Insert {
             statement,
             compression,
             raw_length: raw.len(),
-            body: compress(raw, compression, scratch),
+            body: compress(raw, compression, compressed),
         }
     }
 

@@ -24,7 +24,7 @@ pub use failure::Failure;
 pub use guarantee::Guarantee;
 pub use host::{Host, Record};
 use http::Http;
-pub use insert::Insert;
+pub use insert::{Buffers, Insert};
 pub use table::{Distributed, Table};
 pub use verdict::{Ending, Verdict, classify};
 
