@@ -6,7 +6,9 @@ import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.Properties;
 
-/** Prints each key of a flume.conf with its value in hex, as the JDK reads it and Flume resolves it. */
+/**
+ * Prints each key of a flume.conf with its value in hex, as the JDK reads it and Flume resolves it.
+ */
 public final class ReadConf {
   public static void main(String[] args) throws Exception {
     Properties properties = new Properties();
@@ -14,7 +16,8 @@ public final class ReadConf {
       properties.load(file);
     }
     Method resolve =
-        Class.forName("org.apache.flume.node.MapResolver").getMethod("resolveProperties", Properties.class);
+        Class.forName("org.apache.flume.node.MapResolver")
+            .getMethod("resolveProperties", Properties.class);
     resolve.setAccessible(true);
     for (Map.Entry<?, ?> entry : ((Map<?, ?>) resolve.invoke(null, properties)).entrySet()) {
       byte[] value = entry.getValue().toString().trim().getBytes(StandardCharsets.UTF_8);
