@@ -80,7 +80,7 @@ def test_a_file_as_other_programs_save_it_gives_the_same_rows(modern, tmp_path, 
     [
         (CSV.replace(",", ";"), "--set fieldSeparator=semicolon"),
         (CSV.encode("utf-16-le"), "--set charset=UTF-16LE"),
-        (gzip.compress(CSV.encode())[:-6], "cut short"),
+        (gzip.compress(CSV.encode(), mtime=0)[:-6], "cut short"),
         (b"PK\x03\x04\x14\x00\x00\x00", "a zip archive"),
         ("id,name,amt\n1,a,5\n", 'has "amt", which no column takes, and lacks "amount"'),
     ],
