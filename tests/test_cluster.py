@@ -96,7 +96,9 @@ def test_columns_change_on_a_live_cluster(cluster, start_agent, direct):
         if table == "t":
             cluster.sql_everywhere(f"ALTER TABLE t {change}")
         else:
-            cluster.client().sql(f"ALTER TABLE {cluster.database}.{table} ON CLUSTER {cluster.name} {change}")
+            # ON CLUSTER would run it on both replicas at once, which now and then hangs 18.16.
+            for shard in range(len(cluster.shards)):
+                cluster.client(shard).sql(f"ALTER TABLE {table} {change}")
 
     send()
     alter("t_local", "ADD COLUMN note String")

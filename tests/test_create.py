@@ -3,6 +3,7 @@
 import json
 
 from rig import Event, conf, pipeline
+from rig.cluster import FLAT
 
 QUICK = {"flushInterval": 50}
 WINDOW = "non_replicated_deduplication_window = 1000"
@@ -136,16 +137,27 @@ def on_cluster(cluster, **more) -> dict[str, object]:
     return create(columns="n UInt32", engine=engine, orderBy="n", cluster=cluster.name, shardingKey="n", **more)
 
 
-def test_sinks_race_to_create_and_widen_a_table_on_a_cluster(cluster, start_agent):
-    shared = on_cluster(cluster) | {"addColumns.pattern": "note|size"}
-    keys = [cluster.direct_keys(), cluster.client(0, 1).sink_keys(), cluster.client(1).sink_keys()]
-    agent = start_agent(racers([each | shared for each in keys]))
+def race_on_cluster(cluster, start_agent, first, shared):
+    keys = [first, cluster.client(0, 1).sink_keys(), cluster.client(1).sink_keys()]
+    agent = start_agent(racers([each | on_cluster(cluster) | shared for each in keys]))
     agent.send([{"n": n, "note": f"n{n}", "size": -n} for n in range(6)])
     wait_for_all(agent, 3, 6)
-
-    rows = cluster.rows_by_shard("SELECT n, note, size FROM t_local ORDER BY n")
-    assert rows == [[(n, f"n{n}", -n) for n in shard for _ in keys] for shard in ([0, 3], [1, 2, 4, 5])]
     assert len(set(cluster.sql_everywhere("DESCRIBE TABLE t") + cluster.sql_everywhere("DESCRIBE TABLE t_local"))) == 1
+
+
+def test_sinks_race_to_create_a_replicated_table_on_a_cluster(cluster, start_agent):
+    race_on_cluster(cluster, start_agent, cluster.direct_keys(), {})
+    rows = cluster.rows_by_shard("SELECT n FROM t_local ORDER BY n")
+    assert rows == [[(n,) for n in shard for _ in range(3)] for shard in ([0, 3], [1, 2, 4, 5])]
+
+
+def test_sinks_race_to_widen_a_table_on_a_cluster(cluster, start_agent):
+    # Not replicated: an ALTER that runs on two replicas at once now and then hangs 18.16.
+    shared = create(engine="MergeTree()", cluster=FLAT) | {"addColumns.pattern": "note|size"}
+    hosts = {f"shardHosts.{number}": server.client.host for number, server in enumerate(cluster.servers, 1)}
+    race_on_cluster(cluster, start_agent, cluster.direct_keys() | hosts, shared)
+    lines = "\n".join(cluster.sql_everywhere("SELECT n, note, size FROM t_local")).split("\n")
+    assert sorted(filter(None, lines)) == [f"{n}\tn{n}\t{-n}" for n in range(6) for _ in range(3)]
 
 
 def test_creating_on_a_cluster_does_not_wait_for_a_dead_replica(cluster, start_agent):

@@ -12,6 +12,9 @@ from rig.legacy import LegacyServer
 from rig.ports import LOOPBACK
 from rig.zookeeper import ZooKeeper
 
+FLAT = "flat"
+"""A second cluster of the same servers, in which each is a shard."""
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -95,6 +98,7 @@ def _topology(cluster: Cluster) -> str:
         </shard>"""
         for weight, shard in zip(cluster.weights, cluster.shards, strict=True)
     )
-    return f"""<remote_servers><{cluster.name}>{shards}</{cluster.name}></remote_servers>
+    flat = "".join(f"<shard>{address('replica', server.native_port)}</shard>" for server in cluster.servers)
+    return f"""<remote_servers><{cluster.name}>{shards}</{cluster.name}><{FLAT}>{flat}</{FLAT}></remote_servers>
         <zookeeper>{address("node", cluster.zookeeper.port)}</zookeeper>
         <distributed_ddl><path>/ddl</path></distributed_ddl>"""
