@@ -2,32 +2,39 @@
 
 use std::net::Ipv6Addr;
 
+use wide::bytemuck::cast;
+use wide::{i16x8, u8x16, u16x8};
+
 use super::Why;
-use crate::parse::scan::{load_short, non_digits};
+use crate::parse::scan::load_short;
 
 /// With or without dashes, and perhaps in braces.
+#[inline(never)]
 pub(super) fn write_uuid(text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
     const WHY: Why = "is not a UUID";
     let text = text.strip_prefix(b"{").and_then(|text| text.strip_suffix(b"}")).unwrap_or(text);
-    let mut hex = [0; 32];
-    match text.len() {
+    let four = |at: usize| u32::from_le_bytes([text[at], text[at + 1], text[at + 2], text[at + 3]]);
+    let fours = match text.len() {
         36 if [8, 13, 18, 23].iter().all(|&at| text[at] == b'-') => {
-            for (to, from, length) in [(0, 0, 8), (8, 9, 4), (12, 14, 4), (16, 19, 4), (20, 24, 12)] {
-                hex[to..to + length].copy_from_slice(&text[from..from + length]);
-            }
+            [[four(0), four(4), four(9), four(14)], [four(19), four(24), four(28), four(32)]]
         }
-        32 => hex.copy_from_slice(text),
+        32 => [[four(0), four(4), four(8), four(12)], [four(16), four(20), four(24), four(28)]],
         _ => return Err(WHY),
-    }
-    let (mut halves, mut wrong) = ([0u64; 2], 0);
-    for (index, chunk) in hex.as_chunks().0.iter().enumerate() {
-        let (number, faults) = eight_hex_digits(u64::from_be_bytes(*chunk));
-        halves[index / 2] = halves[index / 2] << 32 | number;
-        wrong |= faults;
-    }
+    };
+    let (high, low) = sixteen_hex_digits(cast(fours[0])).zip(sixteen_hex_digits(cast(fours[1]))).ok_or(WHY)?;
     // ClickHouse keeps each half as a little-endian number.
-    out.extend_from_slice(halves.map(u64::to_le_bytes).as_flattened());
-    if wrong == 0 { Ok(()) } else { Err(WHY) }
+    let number = u128::from_be_bytes(u8x16::narrow_i16x8(high, low).to_array());
+    out.extend_from_slice(&number.rotate_left(64).to_le_bytes());
+    Ok(())
+}
+
+/// The value of each pair.
+#[inline(always)]
+fn sixteen_hex_digits(text: u8x16) -> Option<i16x8> {
+    let (digits, letters) = (text - u8x16::splat(b'0'), (text | u8x16::splat(0x20)) - u8x16::splat(b'a'));
+    let valid = digits.min(u8x16::splat(9)).simd_eq(digits) | letters.min(u8x16::splat(5)).simd_eq(letters);
+    let pairs: u16x8 = cast(digits.min(letters + u8x16::splat(10)));
+    (valid.to_bitmask() == 0xffff).then(|| cast((pairs * u16x8::splat(0x1001)) >> 8u32))
 }
 
 /// Their value, and the top bit of each byte that is no hex digit.
@@ -44,23 +51,26 @@ fn eight_hex_digits(bytes: u64) -> (u64, u64) {
 }
 
 /// The lengths of the parts are as good as random, so nothing here branches on them.
-#[inline]
+#[inline(always)]
 fn ipv4(text: &[u8]) -> Option<u32> {
-    let (head, tail) = text.split_at_checked(text.len().min(8)).filter(|_| text.len() <= 15)?;
-    let mut rest = u128::from(load_short(head)) | u128::from(load_short(tail)) << 64;
-    let mut ends = non_digits(rest.to_le_bytes());
-    let (mut address, mut used, mut valid) = (0, 0, true);
+    let last = text.len().checked_sub(4)?;
+    let (mut address, mut at, mut faults) = (0, 0, 0);
     for index in 0..4 {
-        let length = (ends | 0x10).trailing_zeros();
-        let [_, hundreds, tens, ones] = (((rest as u64) << (32 - 8 * length)) as u32 & 0x0f0f_0f0f).to_le_bytes();
+        let from = at.min(last);
+        let four = u64::from(u32::from_le_bytes(*text[from..].first_chunk()?));
+        let word = four.wrapping_shr(8 * (at - from) as u32) as u32 ^ 0x3030_3030;
+        // This bit is clear in a digit, and set in a dot and past the end.
+        let bits = ((word & 0x0010_1010) | 0x1000_0000).trailing_zeros() - 4;
+        let digits = (u64::from(word) << (24 - bits)) as u32;
+        let [hundreds, tens, ones, after] = digits.to_le_bytes();
         let part = u32::from(hundreds) * 100 + u32::from(tens) * 10 + u32::from(ones);
+        faults |= (digits | digits.wrapping_add(0x06_0606)) & 0xf0_f0f0 | part >> 8;
         // Some read a leading zero as octal and some as decimal.
-        valid &= (1..=3).contains(&length) & (part < 256) & ((rest as u8 != b'0') | (length == 1));
-        valid &= (index == 3) | ((rest >> (8 * length)) as u8 == b'.');
-        (address, used) = (address << 8 | part, used + length + 1);
-        (rest, ends) = (rest >> (8 * length + 8), ends >> (length + 1));
+        faults |= u32::from(bits != 8) & u32::from(bits == 0 || word as u8 == 0);
+        faults |= u32::from(index < 3 && after != b'.' ^ 0x30);
+        (address, at) = (address << 8 | part, at + bits as usize / 8 + 1);
     }
-    (valid && used as usize == text.len() + 1).then_some(address)
+    (faults == 0 && at == text.len() + 1).then_some(address)
 }
 
 fn ipv6(text: &[u8]) -> Option<Ipv6Addr> {
@@ -91,13 +101,14 @@ fn hex_groups(text: &[u8]) -> Option<Ipv6Addr> {
     })
 }
 
-#[inline]
+#[inline(never)]
 pub(super) fn write_ipv4(text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
     let address = ipv4(text).or_else(|| ipv6(text)?.to_ipv4_mapped().map(u32::from));
-    out.extend(address.ok_or("is not an IPv4 address")?.to_le_bytes());
+    out.extend_from_slice(&address.ok_or("is not an IPv4 address")?.to_le_bytes());
     Ok(())
 }
 
+#[inline(never)]
 pub(super) fn write_ipv6(text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
     let address = ipv4(text).map(|address| std::net::Ipv4Addr::from(address).to_ipv6_mapped()).or_else(|| ipv6(text));
     out.extend(address.ok_or("is not an IP address")?.octets());

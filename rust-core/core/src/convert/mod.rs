@@ -29,27 +29,36 @@ pub struct Converter {
     context: Context,
 }
 
-/// How a value that is not null and has no escapes can skip the general path.
+/// How a value that has no escapes can skip the general path.
 #[derive(Clone, Copy)]
-enum Shortcut {
+struct Shortcut {
+    nullable: bool,
+    route: Route,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+enum Route {
     None,
     String,
-    Integer { bytes: u8, signed: bool },
+    Integer(number::Width),
     Scalar,
-    NullableScalar,
 }
 
 impl Shortcut {
+    const NONE: Shortcut = Shortcut { nullable: false, route: Route::None };
+
     #[inline(always)]
     fn of(ty: &Type) -> Self {
-        let is_scalar = |ty: &Type| ty.width().is_some() && !matches!(ty, Type::FixedString(_) | Type::Enum { .. });
-        match ty {
-            Type::String => Shortcut::String,
-            Type::Int { bytes: bytes @ ..=8, signed } => Shortcut::Integer { bytes: *bytes as u8, signed: *signed },
-            Type::Nullable(inner) if is_scalar(inner) => Shortcut::NullableScalar,
-            _ if is_scalar(ty) => Shortcut::Scalar,
-            _ => Shortcut::None,
-        }
+        let (nullable, ty) = if let Type::Nullable(inner) = ty { (true, &**inner) } else { (false, ty) };
+        let route = match ty {
+            Type::String => Route::String,
+            Type::Int { bytes: bytes @ ..=8, signed } => Route::Integer(number::Width::new(*bytes, *signed)),
+            Type::FixedString(_) | Type::Enum { .. } => Route::None,
+            _ if ty.width().is_some() => Route::Scalar,
+            _ => Route::None,
+        };
+        Shortcut { nullable, route }
     }
 }
 
@@ -79,14 +88,14 @@ impl Converter {
             stray_key: None,
             scratch: Vec::new(),
         };
-        let shortcut = if null_values.is_empty() { Shortcut::of(&ty) } else { Shortcut::None };
+        let shortcut = if null_values.is_empty() { Shortcut::of(&ty) } else { Shortcut::NONE };
         Converter { ty, shortcut, null_values, context }
     }
 
     /// Appends the value. Appending nothing means that it is missing. After an error, `out` may hold a part of it.
     #[inline(always)]
     pub fn write(&mut self, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
-        if self.context.try_shortcut(self.shortcut, &self.ty, value, out) {
+        if self.context.try_shortcut(&self.shortcut, &self.ty, value, out) {
             return Ok(());
         }
         self.write_any(value.detached(), out)
@@ -106,27 +115,29 @@ impl Converter {
 impl Context {
     /// Says whether it wrote the value. It leaves all that is unusual or wrong to [`Context::write`].
     #[inline(always)]
-    fn try_shortcut(&mut self, shortcut: Shortcut, ty: &Type, value: Value, out: &mut Vec<u8>) -> bool {
-        let (text, start) = (value.bytes, out.len());
-        let is_written = match shortcut {
-            _ if value.escape != Escape::None || value.kind == Kind::Null => false,
-            Shortcut::None => false,
-            Shortcut::String => {
-                write_string(text, out);
-                true
-            }
-            Shortcut::Integer { bytes, signed } => number::write_plain_integer(text, bytes.into(), signed, out),
-            _ if text.trim_ascii().len() != text.len() || text.is_empty() => false,
-            Shortcut::Scalar => self.write_scalar(ty, text, out).is_ok(),
-            Shortcut::NullableScalar => {
-                out.push(0);
-                self.write_scalar(&ty.children()[0], text, out).is_ok()
-            }
-        };
-        if !is_written {
-            out.truncate(start);
+    fn try_shortcut(&mut self, shortcut: &Shortcut, ty: &Type, value: Value, out: &mut Vec<u8>) -> bool {
+        let text = value.bytes;
+        if value.kind == Kind::Null && shortcut.nullable {
+            out.push(1);
+            return true;
+        } else if value.kind == Kind::Null || value.escape != Escape::None {
+            return false;
         }
-        is_written
+        let start = out.len();
+        if shortcut.nullable {
+            out.push(0);
+        }
+        match (&shortcut.route, text) {
+            (Route::String, _) => write_string(text, out),
+            (Route::Integer(width), _) if number::write_plain_integer(text, width, out) => {}
+            (Route::Scalar, [b'!'..=255, .., b'!'..=255] | [b'!'..=255])
+                if self.write_scalar(ty, text, out).is_ok() => {}
+            _ => {
+                out.truncate(start);
+                return false;
+            }
+        }
+        true
     }
 
     fn write(&mut self, ty: &Type, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
@@ -160,18 +171,22 @@ impl Context {
         result.map_err(|why| fault(value, why, ty))
     }
 
-    /// Numbers, times and addresses, from text that is trimmed and not empty.
+    /// Numbers, times and addresses, from text that is trimmed and not empty. It writes no mark for Nullable.
+    /// None of them is inlined here, so that none pays for the registers of another.
     #[inline(never)]
     fn write_scalar(&mut self, ty: &Type, text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
         match ty {
+            Type::Nullable(inner) => self.write_scalar(inner, text, out),
             Type::Int { bytes, signed } => number::write_integer(text, *bytes, *signed, out),
-            Type::Float32 => number::float::<f32>(text).map(|number| out.extend(number.to_le_bytes())),
-            Type::Float64 => number::float::<f64>(text).map(|number| out.extend(number.to_le_bytes())),
-            Type::BFloat16 => number::float::<f32>(text).map(|number| out.extend(&number.to_le_bytes()[2..])),
+            Type::Float32 => number::write_float(text, f32::to_le_bytes, out),
+            Type::Float64 => number::write_float(text, f64::to_le_bytes, out),
+            Type::BFloat16 => {
+                number::write_float(text, |number: f32| ((number.to_bits() >> 16) as u16).to_le_bytes(), out)
+            }
             Type::Decimal { precision, scale } => {
                 number::write_decimal(text, *precision, *scale, ty.width().unwrap_or(32), out)
             }
-            Type::Bool => number::boolean(text).map(|flag| out.push(flag.into())).ok_or("is neither true nor false"),
+            Type::Bool => number::write_boolean(text, out),
             Type::Date | Type::Date32 | Type::DateTime(_) | Type::DateTime64(..) | Type::Time | Type::Time64(_) => {
                 self.time.write(ty, text, out)
             }
@@ -213,7 +228,7 @@ impl Context {
     #[inline(always)]
     fn write_element(&mut self, ty: &Type, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        if !self.try_shortcut(Shortcut::of(ty), ty, value, out) {
+        if !self.try_shortcut(&Shortcut::of(ty), ty, value, out) {
             self.write(ty, value.detached(), out)?;
         }
         if out.len() == start {
@@ -265,7 +280,7 @@ pub fn constant(ty: &Type, expression: &str) -> Option<Vec<u8>> {
         Type::Int { bytes, signed } if expression.parse::<i64>().is_ok() => {
             number::write_integer(expression.as_bytes(), *bytes, *signed, &mut cell).ok()?;
         }
-        Type::Float64 if is_number => cell.extend(number::float::<f64>(expression.as_bytes()).ok()?.to_le_bytes()),
+        Type::Float64 if is_number => number::write_float(expression.as_bytes(), f64::to_le_bytes, &mut cell).ok()?,
         _ => return None,
     }
     Some(cell)

@@ -106,23 +106,38 @@ fn eight_digits(text: &[u8]) -> Option<u64> {
     Some((fours * 10_000 + (fours >> 32)) & 0xffff_ffff)
 }
 
-/// Writes an integer of up to eight bytes if it is spelt in the usual way and fits, and says whether it did.
-#[inline(always)]
-pub(super) fn write_plain_integer(text: &[u8], bytes: usize, signed: bool, out: &mut Vec<u8>) -> bool {
-    let negative = signed & (text.first() == Some(&b'-'));
-    let size = plain_digits(&text[usize::from(negative)..]);
-    let Some(size) = size.filter(|size| *size <= u64::MAX >> (64 - 8 * bytes + usize::from(signed))) else {
+/// An integer type of up to eight bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Width {
+    largest: u64,
+    /// How many of eight bytes it leaves unused.
+    spare: u8,
+    signed: bool,
+}
+
+impl Width {
+    #[inline(always)]
+    pub fn new(bytes: usize, signed: bool) -> Self {
+        Width { largest: u64::MAX >> (64 - 8 * bytes + usize::from(signed)), spare: 8 - bytes as u8, signed }
+    }
+}
+
+/// Writes an integer if it is spelt in the usual way and fits, and says whether it did.
+#[inline(never)]
+pub(super) fn write_plain_integer(text: &[u8], width: &Width, out: &mut Vec<u8>) -> bool {
+    let negative = width.signed && text.first() == Some(&b'-');
+    let Some(size) = plain_digits(&text[usize::from(negative)..]).filter(|size| *size <= width.largest) else {
         return false;
     };
     // Eight bytes and a cut are quicker than a copy of unknown length.
     out.extend_from_slice(&if negative { size.wrapping_neg() } else { size }.to_le_bytes());
-    out.truncate(out.len() - (8 - bytes));
+    out.truncate(out.len() - usize::from(width.spare));
     true
 }
 
-#[inline]
+#[inline(never)]
 pub(super) fn write_integer(text: &[u8], bytes: usize, signed: bool, out: &mut Vec<u8>) -> Result<(), Why> {
-    if bytes <= 8 && write_plain_integer(text, bytes, signed, out) {
+    if bytes <= 8 && write_plain_integer(text, &Width::new(bytes, signed), out) {
         Ok(())
     } else {
         write_any_integer(text, bytes, signed, out)
@@ -149,6 +164,7 @@ fn write_any_integer(text: &[u8], bytes: usize, signed: bool, out: &mut Vec<u8>)
     Ok(())
 }
 
+#[inline(never)]
 pub(super) fn write_decimal(text: &[u8], precision: u8, scale: u8, bytes: usize, out: &mut Vec<u8>) -> Result<(), Why> {
     let digits = Digits::parse(text).ok_or(NOT_A_NUMBER)?;
     let (size, _) =
@@ -163,10 +179,24 @@ fn write_signed(negative: bool, size: U256, bytes: usize, out: &mut Vec<u8>) {
     out.truncate(out.len() - (32 - bytes));
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn float<F: FastFloat + Into<f64>>(text: &[u8]) -> Result<F, Why> {
     let number: F = fast_float2::parse(text).map_err(|_| NOT_A_NUMBER)?;
     if number.into().is_infinite() && text.iter().any(u8::is_ascii_digit) { Err(OUT_OF_RANGE) } else { Ok(number) }
+}
+
+#[inline(never)]
+pub(super) fn write_float<F: FastFloat + Into<f64>, const N: usize>(
+    text: &[u8],
+    to_bytes: impl Fn(F) -> [u8; N],
+    out: &mut Vec<u8>,
+) -> Result<(), Why> {
+    float(text).map(|number| out.extend_from_slice(&to_bytes(number)))
+}
+
+#[inline(never)]
+pub(super) fn write_boolean(text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
+    boolean(text).map(|flag| out.push(flag.into())).ok_or("is neither true nor false")
 }
 
 pub(super) fn boolean(text: &[u8]) -> Option<bool> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::convert::read_string;
 use crate::schema::Schema;
 
 /// Names a row within its batch, however often the batch is encoded.
@@ -27,13 +28,8 @@ impl Cells {
 
     #[inline(always)]
     pub fn get(&self, row: usize) -> &[u8] {
-        let (start, end) = self.span(row);
+        let (start, end) = span(&self.offsets, row);
         &self.bytes[start..end]
-    }
-
-    #[inline(always)]
-    pub(super) fn span(&self, row: usize) -> (usize, usize) {
-        self.offsets.get(row..row + 2).map_or((0, 0), |span| (span[0] as usize, span[1] as usize))
     }
 
     /// Leaves exactly this many cells, by dropping some or by adding missing ones.
@@ -52,6 +48,28 @@ impl Cells {
     pub(super) fn end_cell(&mut self) {
         self.offsets.push(self.bytes.len() as u32);
     }
+}
+
+/// Where a row's cell lies in its column's bytes.
+#[inline(always)]
+pub(super) fn span(offsets: &[u32], row: usize) -> (usize, usize) {
+    offsets.get(row..row + 2).map_or((0, 0), |span| (span[0] as usize, span[1] as usize))
+}
+
+#[inline(always)]
+pub(super) fn take_null_mark(cell: &mut &[u8]) -> bool {
+    cell.split_off_first() != Some(&0)
+}
+
+/// A value of this size, or else a string with its length.
+#[inline(always)]
+pub(super) fn take_plain<'a>(width: Option<usize>, cell: &mut &'a [u8]) -> &'a [u8] {
+    let whole = *cell;
+    match width {
+        Some(width) => *cell = &whole[width..],
+        None => _ = read_string(cell),
+    }
+    &whole[..whole.len() - cell.len()]
 }
 
 pub struct Encoded {

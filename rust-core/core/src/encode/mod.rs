@@ -2,6 +2,7 @@
 
 mod cells;
 pub mod compress;
+mod dictionary;
 pub mod layout;
 mod native;
 mod row_binary;

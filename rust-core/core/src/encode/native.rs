@@ -1,15 +1,13 @@
 //! The Native format: one block, column after column, rearranged from the same cells as RowBinary.
 
-use foldhash::HashMap;
-
 use super::Encoded;
+use super::cells::{span, take_null_mark, take_plain};
+use super::dictionary::Dictionary;
 use super::layout::Layout;
-use crate::convert::{read_string, read_varint, write_default, write_string, write_varint};
+use crate::convert::{read_varint, write_default, write_string, write_varint};
 use crate::parse::scan::append_start;
 use crate::schema::Type;
 
-/// The block brings its own dictionary, which replaces any earlier one.
-const OWN_DICTIONARY: u64 = 1 << 9 | 1 << 10;
 const DICTIONARY_VERSION: u64 = 1;
 const JSON_AS_TEXT: u64 = 1;
 
@@ -27,7 +25,10 @@ pub(super) fn write(layout: &Layout, encoded: &Encoded, out: &mut Vec<u8>) {
         let cells = layout.rows.iter().map(|&row| sent.cell(encoded, row));
         if column.ty != Type::String && column.ty.width().is_none() {
             let mut stream = Stream::new(&column.ty);
-            cells.for_each(|mut cell| stream.push(&mut cell));
+            match &mut stream {
+                Stream::Dictionary(dictionary) => dictionary.push_all(cells),
+                _ => cells.for_each(|mut cell| stream.push(&mut cell)),
+            }
             write_versions(&column.ty, out);
             stream.write(out);
         } else if sent.dense && layout.rows.len() == encoded.ids.len() {
@@ -36,7 +37,7 @@ pub(super) fn write(layout: &Layout, encoded: &Encoded, out: &mut Vec<u8>) {
             // Padded, so that a missing value is copied in the same way as any other.
             let (given, filler) = (&encoded.columns[sent.index], [&sent.filler[..], &[0; 32]].concat());
             for &row in &layout.rows {
-                let (start, end) = given.span(row as usize);
+                let (start, end) = span(&given.offsets, row as usize);
                 let cell = (&given.bytes[start..], end - start);
                 let (bytes, length) =
                     std::hint::select_unpredictable(start == end, (&filler[..], sent.filler.len()), cell);
@@ -73,15 +74,6 @@ enum Stream<'a> {
     Dictionary(Dictionary<'a>),
 }
 
-struct Dictionary<'a> {
-    width: Option<usize>,
-    /// Then the first key stands for NULL.
-    nullable: bool,
-    keys: Vec<u8>,
-    numbers: HashMap<&'a [u8], u32>,
-    indexes: Vec<u32>,
-}
-
 impl<'a> Stream<'a> {
     fn new(ty: &'a Type) -> Self {
         let tuple = || Stream::Tuple(ty.children().iter().map(Stream::new).collect());
@@ -93,14 +85,7 @@ impl<'a> Stream<'a> {
             Type::Array(item) => array(Stream::new(item)),
             Type::Map(_) => array(tuple()),
             Type::Tuple { .. } => tuple(),
-            Type::LowCardinality(inner) => {
-                let (nullable, mut keys) = (inner.takes_null(), Vec::new());
-                if nullable {
-                    write_default(inner.base(), &mut keys);
-                }
-                let (numbers, indexes) = Default::default();
-                Stream::Dictionary(Dictionary { width: inner.base().width(), nullable, keys, numbers, indexes })
-            }
+            Type::LowCardinality(inner) => Stream::Dictionary(Dictionary::new(inner)),
             _ => Stream::Plain(ty.width(), Vec::new()),
         }
     }
@@ -140,13 +125,7 @@ impl<'a> Stream<'a> {
             Stream::Nullable { .. } => self.push_compound(&mut &[1][..]),
             Stream::Array { .. } => self.push_compound(&mut &[0][..]),
             Stream::Tuple(items) => items.iter_mut().zip(ty.children()).for_each(|(item, ty)| item.push_default(ty)),
-            Stream::Dictionary(dictionary) => {
-                if dictionary.keys.is_empty() {
-                    write_default(ty.base(), &mut dictionary.keys);
-                    dictionary.numbers.insert(&[], 0);
-                }
-                dictionary.indexes.push(0);
-            }
+            Stream::Dictionary(dictionary) => dictionary.push_default(ty),
         }
     }
 
@@ -161,55 +140,4 @@ impl<'a> Stream<'a> {
             Stream::Dictionary(dictionary) => dictionary.write(out),
         }
     }
-}
-
-impl<'a> Dictionary<'a> {
-    #[inline]
-    fn push(&mut self, cell: &mut &'a [u8]) {
-        if self.nullable && take_null_mark(cell) {
-            return self.indexes.push(0);
-        }
-        let (key, next) = (take_plain(self.width, cell), self.len() as u32);
-        let number = self.numbers.entry(key).or_insert_with(|| {
-            self.keys.extend_from_slice(key);
-            next
-        });
-        self.indexes.push(*number);
-    }
-
-    fn len(&self) -> usize {
-        self.numbers.len() + usize::from(self.nullable)
-    }
-
-    fn write(&self, out: &mut Vec<u8>) {
-        if self.indexes.is_empty() {
-            return;
-        }
-        let size_code = u64::from(self.len() > 0xff) + u64::from(self.len() > 0xffff);
-        out.extend((OWN_DICTIONARY | size_code).to_le_bytes());
-        out.extend((self.len() as u64).to_le_bytes());
-        out.extend_from_slice(&self.keys);
-        out.extend((self.indexes.len() as u64).to_le_bytes());
-        match size_code {
-            0 => out.extend(self.indexes.iter().map(|&index| index as u8)),
-            1 => out.extend(self.indexes.iter().flat_map(|&index| (index as u16).to_le_bytes())),
-            _ => out.extend(self.indexes.iter().flat_map(|index| index.to_le_bytes())),
-        }
-    }
-}
-
-#[inline(always)]
-fn take_null_mark(cell: &mut &[u8]) -> bool {
-    cell.split_off_first() != Some(&0)
-}
-
-/// A value of this size, or else a string with its length.
-#[inline(always)]
-fn take_plain<'a>(width: Option<usize>, cell: &mut &'a [u8]) -> &'a [u8] {
-    let whole = *cell;
-    match width {
-        Some(width) => *cell = &whole[width..],
-        None => _ = read_string(cell),
-    }
-    &whole[..whole.len() - cell.len()]
 }

@@ -1,6 +1,7 @@
 //! RowBinary and its forms with a header.
 
 use super::Encoded;
+use super::cells::span;
 use super::layout::{Format, Layout};
 use crate::convert::{write_string, write_varint};
 use crate::parse::scan::append_start;
@@ -19,8 +20,7 @@ pub(super) fn write(layout: &Layout, encoded: &Encoded, out: &mut Vec<u8>) {
     let columns: Vec<_> = columns.collect();
     for &row in &layout.rows {
         for &(bytes, offsets, filler) in &columns {
-            let span = offsets.get(row as usize..row as usize + 2);
-            let (start, end) = span.map_or((0, 0), |span| (span[0] as usize, span[1] as usize));
+            let (start, end) = span(offsets, row as usize);
             if marked {
                 out.push(u8::from(start == end && filler.is_empty()));
             }

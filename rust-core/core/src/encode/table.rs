@@ -85,19 +85,6 @@ impl TableWriter {
         })
     }
 
-    #[inline(always)]
-    fn append(&mut self, column: usize, rank: Rank, value: Value) {
-        let (cells, (converter, last_rank)) = (&mut self.encoded.columns[column], &mut self.converters[column]);
-        let start = cells.bytes.len();
-        if let Err(reason) = converter.write(value, &mut cells.bytes) {
-            cells.bytes.truncate(start);
-            self.faults.push((column, reason));
-        }
-        self.written += cells.bytes.len() - start;
-        cells.end_cell();
-        *last_rank = rank;
-    }
-
     /// A second value for one cell.
     #[cold]
     fn put_again(&mut self, column: usize, rank: Rank, value: Value) {
@@ -111,7 +98,7 @@ impl TableWriter {
         let earlier = earlier.to_vec();
         self.faults.retain(|fault| fault.0 != column);
         self.encoded.columns[column].resize(row);
-        self.append(column, rank, value);
+        self.put(column, rank, value);
         if rank == earlier_rank && self.encoded.columns[column].get(row) != earlier {
             self.faults.push((column, "the event gives it twice, with different values".into()));
         }
@@ -122,6 +109,7 @@ impl TableWriter {
     }
 
     /// ClickHouse wants the arrays of a Nested column equally long.
+    #[inline(never)]
     fn even_out_nested(&mut self, row: usize) -> Result<(), Rejection> {
         for arrays in &self.nested {
             let given = arrays.iter().map(|&index| (index, self.encoded.columns[index].get(row)));
@@ -158,16 +146,24 @@ impl Rows for TableWriter {
     #[inline(always)]
     fn put(&mut self, column: usize, rank: Rank, value: Value) {
         let (row, cells) = (self.encoded.ids.len(), &mut self.encoded.columns[column]);
+        let (converter, last_rank) = &mut self.converters[column];
         if cells.offsets.len() != row + 1 {
             if cells.offsets.len() > row + 1 {
                 return self.put_again(column, rank, value.detached());
             }
             cells.resize(row);
         }
-        self.append(column, rank, value);
+        *last_rank = rank;
+        let start = cells.bytes.len();
+        if let Err(reason) = converter.write(value, &mut cells.bytes) {
+            cells.bytes.truncate(start);
+            self.faults.push((column, reason));
+        }
+        self.written += cells.bytes.len() - start;
+        cells.end_cell();
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_row(&mut self) -> Result<(), Rejection> {
         let row = self.encoded.ids.len();
         if !self.faults.is_empty() {

@@ -16,7 +16,9 @@ pub(super) struct Field {
     /// The dotted path from the event's top.
     pub path: Vec<u8>,
     pub columns: Vec<usize>,
-    pub folded: bool,
+    /// The same, where there is just one.
+    pub only_column: Option<u32>,
+    pub rank: Rank,
     /// A column takes something inside this field.
     pub has_children: bool,
     /// Nobody needs to hear that no column takes it.
@@ -35,11 +37,6 @@ pub(super) struct Field {
 }
 
 impl Field {
-    #[inline(always)]
-    pub fn rank(&self) -> Rank {
-        if self.folded { Rank::Folded } else { Rank::Exact }
-    }
-
     /// The length of this field's key, if the text starts with it.
     #[inline(always)]
     pub fn json_key_in(&self, text: &[u8]) -> Option<usize> {
@@ -178,8 +175,9 @@ impl Fields {
             |byte: fn(u8) -> u8| json_key.iter().take(16).rev().fold(0, |word, b| word << 8 | u128::from(byte(*b)));
         self.name_bytes += path.len();
         let field = Field {
+            only_column: if let [column] = columns[..] { Some(column as u32) } else { None },
             columns,
-            folded: exact.is_none(),
+            rank: if exact.is_some() { Rank::Exact } else { Rank::Folded },
             has_children: self.prefixes.contains(&lower) || self.prefixes.contains(&(lower + ".")),
             json_start: (word(|byte| byte), word(|_| 0xff)),
             json_key,

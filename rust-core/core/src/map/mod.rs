@@ -27,12 +27,13 @@ use crate::support::excerpt;
 pub const NO_MATCH: &str = "no field of the event matches a column";
 
 /// Which of two values for one column counts. Two of one rank must agree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     /// Made up by the sink for an event that gives none.
     Fallback,
     /// From a field whose name differs from the column's in case.
     Folded,
+    #[default]
     Exact,
     /// An old value of a change event, laid over its new row.
     Override,

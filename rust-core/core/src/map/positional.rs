@@ -24,13 +24,15 @@ struct Order {
     names: Vec<String>,
     /// `None` where a field is skipped.
     fields: Vec<Option<usize>>,
+    /// A bit for each name's length, modulo 64.
+    lengths: u64,
 }
 
 impl Positional {
     pub fn new(input: &Input, order: &[String], earlier: &[Vec<String>], fields: &mut Fields) -> Self {
-        let orders = [order].into_iter().chain(earlier.iter().map(Vec::as_slice)).map(|names| Order {
-            names: names.to_vec(),
-            fields: names.iter().map(|name| (!is_skip_marker(name)).then(|| fields.pinned(name, false))).collect(),
+        let orders = [order].into_iter().chain(earlier.iter().map(Vec::as_slice)).map(|names| {
+            let pinned = names.iter().map(|name| (!is_skip_marker(name)).then(|| fields.pinned(name, false)));
+            Order::new(names.to_vec(), pinned.collect())
         });
         Positional {
             splitter: Splitter::new(input.format, &input.separator, input.multiline.is_some()),
@@ -54,7 +56,9 @@ impl Positional {
             let by_count = || self.orders.iter().find(|order| order.names.len() == found).unwrap_or(&self.orders[0]);
             let order: &Order = declared.as_ref().unwrap_or_else(by_count);
             let expected = order.names.len();
-            let fits = (found >= expected || self.allow_missing) && values.clone().skip(expected).all(is_blank);
+            let surplus = self.found.get(expected..);
+            let fits =
+                surplus.map_or(self.allow_missing, |surplus| surplus.iter().all(|field| is_blank(field.value(record))));
             if !fits || order.may_start_header(values.clone()) {
                 let titles: Vec<_> = values.clone().map(title).collect();
                 if fits && order.is_repeated_by(&titles) {
@@ -99,11 +103,16 @@ fn title<'a>(value: Value<'a>) -> &'a [u8] {
 }
 
 impl Order {
+    fn new(names: Vec<String>, fields: Vec<Option<usize>>) -> Self {
+        Order { lengths: names.iter().fold(0, |lengths, name| lengths | 1 << (name.len() % 64)), names, fields }
+    }
+
     /// A quick look at the first field that is not skipped.
     #[inline]
     fn may_start_header<'a>(&self, values: impl Iterator<Item = Value<'a>>) -> bool {
         let first = values.zip(&self.fields).find(|(_, field)| field.is_some());
-        first.is_some_and(|(value, _)| self.names.iter().any(|name| is_title_of(title(value), name)))
+        let title = first.map(|(value, _)| title(value)).filter(|title| self.lengths >> (title.len() % 64) & 1 == 1);
+        title.is_some_and(|title| self.names.iter().any(|name| is_title_of(title, name)))
     }
 
     fn is_repeated_by(&self, titles: &[&[u8]]) -> bool {
@@ -118,19 +127,19 @@ impl Order {
         let wanted = || self.names.iter().zip(&self.fields).filter(|(_, field)| field.is_some());
         let places = wanted().map(|(name, _)| titles.iter().position(|title| is_title_of(title, name)));
         let places: Vec<_> = places.collect::<Option<_>>()?;
-        let mut order = Order { names: vec!["-".into(); titles.len()], fields: vec![None; titles.len()] };
+        let (mut names, mut placed) = (vec!["-".to_owned(); titles.len()], vec![None; titles.len()]);
         for (place, (name, field)) in places.into_iter().zip(wanted()) {
             // Names that differ only in case cannot be told apart.
-            order.fields[place].is_none().then_some(())?;
-            (order.names[place], order.fields[place]) = (name.clone(), *field);
+            placed[place].is_none().then_some(())?;
+            (names[place], placed[place]) = (name.clone(), *field);
         }
         for (place, title) in titles.iter().enumerate() {
-            if order.fields[place].is_none() && !title.is_empty() {
-                order.names[place] = String::from_utf8_lossy(title).into_owned();
-                order.fields[place] = Some(fields.named(ROOT, ROOT, title));
+            if placed[place].is_none() && !title.is_empty() {
+                names[place] = String::from_utf8_lossy(title).into_owned();
+                placed[place] = Some(fields.named(ROOT, ROOT, title));
             }
         }
-        Some(order)
+        Some(Order::new(names, placed))
     }
 
     #[cold]

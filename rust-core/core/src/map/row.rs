@@ -83,13 +83,21 @@ impl RowMapper {
     #[inline(always)]
     pub fn known_field(&mut self, index: usize, value: Value, rows: &mut impl Rows) -> bool {
         let field = &self.fields.list[index];
-        let rank = if self.overriding { Rank::Override } else { field.rank() };
-        for &column in &field.columns {
-            rows.put(column, rank, value);
+        match field.only_column {
+            Some(column) if !self.overriding => rows.put(column as usize, field.rank, value),
+            _ if field.columns.is_empty() => return false,
+            _ => self.put_in_each(index, value.detached(), rows),
         }
-        let known = !field.columns.is_empty();
-        self.matched |= known;
-        known
+        self.matched = true;
+        true
+    }
+
+    /// Apart from the common path, where the compiler would prepare every type's conversion ahead of the loop.
+    #[inline(never)]
+    fn put_in_each(&self, index: usize, value: Value, rows: &mut impl Rows) {
+        let field = &self.fields.list[index];
+        let rank = if self.overriding { Rank::Override } else { field.rank };
+        field.columns.iter().for_each(|&column| rows.put(column, rank, value));
     }
 
     pub fn unknown_field(&mut self, index: usize, value: Value) -> Result<(), Rejection> {
@@ -115,7 +123,7 @@ impl RowMapper {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, event: &Event, rows: &mut impl Rows) -> Result<(), Rejection> {
         if !self.matched && self.fields.wants_any() {
             return Err(Rejection::new(super::NO_MATCH));
@@ -130,6 +138,7 @@ impl RowMapper {
         rows.end_row()
     }
 
+    #[inline(never)]
     fn put_extras(&mut self, event: &Event, rows: &mut impl Rows) {
         if let Some(unknown) = &mut self.unknown {
             unknown.push(b'}');
@@ -167,6 +176,7 @@ impl UpsertMapping {
     }
 
     /// A row that gives no version is newer than all before it, and one that gives no marker is not deleted.
+    #[inline(never)]
     fn put_fallbacks(&mut self, rows: &mut impl Rows) {
         if let (Some(column), None) = (self.version, &self.version_field) {
             rows.put(column, Rank::Fallback, Value::new(Kind::Number, self.next_version().as_bytes()));

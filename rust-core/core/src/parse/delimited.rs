@@ -72,10 +72,18 @@ impl Splitter {
         text.len()
     }
 
+    #[inline(never)]
     fn tsv(&self, text: &[u8], fields: &mut Vec<Field>) -> usize {
         let (mut start, mut from, mut escape) = (0, 0, Escape::None);
+        let simple =
+            if let [byte] = self.separator[..] { Some(byte).filter(|byte| !b"\\\n".contains(byte)) } else { None };
         for at in Marks::new(text, [self.separator[0], b'\\', b'\n']) {
             match text[at] {
+                // Nearly always, a field has no backslash.
+                byte if Some(byte) == simple && escape == Escape::None => {
+                    fields.push(Field::new(start, at, Kind::Text, Escape::None));
+                    start = at + 1;
+                }
                 _ if at < from => {}
                 b'\\' => (escape, from) = (Escape::ClickHouse, at + 2),
                 b'\n' if self.lines_are_records => {

@@ -118,7 +118,9 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub fn value(&mut self) -> Result<Value<'a>, SyntaxError> {
-        self.peek();
+        if self.rest.first().is_some_and(|byte| *byte <= b' ') {
+            self.peek();
+        }
         match self.rest {
             [b'"', ..] => self.string(b'"', Escape::Json),
             [b'0'..=b'9', ..] => self.number(0),

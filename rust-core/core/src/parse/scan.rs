@@ -29,7 +29,7 @@ pub fn find_either(bytes: &[u8], first: u8, second: u8) -> Option<usize> {
 
 /// A bit for each of the 16 bytes that is not a digit.
 #[inline(always)]
-pub fn non_digits(chunk: [u8; 16]) -> u32 {
+fn non_digits(chunk: [u8; 16]) -> u32 {
     let value = u8x16::from_array(chunk) - u8x16::splat(b'0');
     !value.min(u8x16::splat(9)).simd_eq(value).to_bitmask() & 0xffff
 }

@@ -99,6 +99,20 @@ proptest! {
     }
 
     #[test]
+    fn a_time_is_read_alike_whatever_came_before(
+        texts in vec("2024-(03-31|10-27|2-3)[ T]0?[123]:[05]9(:[056][09]([.,:][0-9]{1,4})?)?(Z| ?\\+01:00| CEST| PM|x)?", 1..12),
+    ) {
+        let fresh = || encoder(&[("format", "raw")], &[("t", "DateTime64(3, 'Europe/Berlin')")]);
+        let mut used = fresh();
+        for (before, text) in texts.iter().zip(texts.iter().rev()) {
+            let alike = format!("{}{}", &before[..before.len().min(16)], &text[text.len().min(16)..]);
+            for text in [before, &alike] {
+                prop_assert_eq!(rows(&mut used, text.as_bytes()), rows(&mut fresh(), text.as_bytes()), "{}", text);
+            }
+        }
+    }
+
+    #[test]
     fn every_spelling_of_an_instant_agrees(seconds in 1_000_000_000..4_000_000_000i64, quarters in -48..56i32) {
         let instant = Timestamp::from_second(seconds).unwrap();
         let local = Offset::from_seconds(quarters * 900).unwrap().to_datetime(instant);

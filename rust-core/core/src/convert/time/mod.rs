@@ -65,8 +65,7 @@ pub(super) struct TimeReader {
     server_zone: TimeZone,
     days: (i64, i64),
     offsets: OffsetCache,
-    /// The built-in spelling that matched last.
-    last_spelling: usize,
+    habit: spelling::Habit,
 }
 
 impl TimeReader {
@@ -78,23 +77,23 @@ impl TimeReader {
             server_zone: schema.server_zone.clone(),
             days: if schema.wide_dates { WIDE_DAYS } else { NARROW_DAYS },
             offsets: OffsetCache::default(),
-            last_spelling: 0,
+            habit: Default::default(),
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn write(&mut self, ty: &Type, text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
         let within =
             |days: i64, (first, last): (i64, i64)| (first..=last).contains(&days).then_some(days).ok_or(OUT_OF_RANGE);
         match ty {
             Type::DateTime(zone) => {
                 let (seconds, _) = self.instant(text, zone.as_ref())?;
-                out.extend(u32::try_from(seconds).map_err(|_| OUT_OF_RANGE)?.to_le_bytes());
+                out.extend_from_slice(&u32::try_from(seconds).map_err(|_| OUT_OF_RANGE)?.to_le_bytes());
             }
             Type::DateTime64(scale, zone) => {
                 let (seconds, nanos) = self.instant(text, zone.as_ref())?;
                 within(seconds.div_euclid(DAY), self.days)?;
-                out.extend(ticks(seconds, nanos, *scale)?.to_le_bytes());
+                out.extend_from_slice(&ticks(seconds, nanos, *scale)?.to_le_bytes());
             }
             Type::Date => out.extend(u16::try_from(self.day(text)?).map_err(|_| OUT_OF_RANGE)?.to_le_bytes()),
             Type::Date32 => out.extend((within(self.day(text)?, self.days)? as i32).to_le_bytes()),
@@ -109,7 +108,7 @@ impl TimeReader {
         match (&self.pattern, self.unit) {
             (Some(pattern), _) => pattern.read(text).ok_or("does not match the column's pattern")?.reading(),
             (_, Some(unit)) => epoch(&Digits::parse(text).ok_or(NOT_A_NUMBER)?, unit),
-            _ => spelling::read(text, &mut self.last_spelling),
+            _ => spelling::read(text, &mut self.habit),
         }
     }
 

@@ -31,12 +31,32 @@ static SPELLINGS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
 
 static COMPACT: LazyLock<Pattern> = LazyLock::new(|| Pattern::new("yyyyMMdd[HHmmss[SSS][.S]]").unwrap());
 
+/// What the last time of a column has taught about the next.
+#[derive(Default)]
+pub(super) struct Habit {
+    /// Which of [`SPELLINGS`] matched.
+    spelling: usize,
+    /// An ISO time up to its minute, and the seconds from 1970 to that minute.
+    minute: Option<([u8; 16], i64)>,
+}
+
 #[inline(always)]
-pub(super) fn read<'a>(text: &'a [u8], last: &mut usize) -> Result<Reading<'a>, Why> {
-    match iso(text) {
-        Some(parts) => parts.reading(),
-        None => read_other(text, last),
+pub(super) fn read<'a>(text: &'a [u8], habit: &mut Habit) -> Result<Reading<'a>, Why> {
+    if let (Some((start, rest)), Some((known, minute))) = (text.split_first_chunk(), &habit.minute)
+        && start == known
+        && let Some((second @ ..60, nanos, zone)) = after_minute(rest)
+    {
+        return Ok(Reading { seconds: minute + i64::from(second), nanos, zone });
     }
+    read_afresh(text, habit)
+}
+
+#[inline(never)]
+fn read_afresh<'a>(text: &'a [u8], habit: &mut Habit) -> Result<Reading<'a>, Why> {
+    let Some((parts, minute)) = iso(text) else { return read_other(text, &mut habit.spelling) };
+    let reading = parts.reading()?;
+    habit.minute = minute.try_into().ok().map(|minute| (minute, reading.seconds - i64::from(parts.second)));
+    Ok(reading)
 }
 
 #[inline(never)]
@@ -58,7 +78,7 @@ fn read_other<'a>(text: &'a [u8], last: &mut usize) -> Result<Reading<'a>, Why> 
     if part() && part() {
         return Err("could have the day or the month first; give the column a pattern");
     }
-    iso(text).ok_or("is not a time in a known spelling; give the column a pattern")?.reading()
+    iso(text).ok_or("is not a time in a known spelling; give the column a pattern")?.0.reading()
 }
 
 /// The number of digits before the point tells the unit.
@@ -77,40 +97,49 @@ fn number<'a>(text: &'a [u8], digits: &Digits) -> Result<Reading<'a>, Why> {
     epoch(digits, EpochUnit::Scale(scale))
 }
 
-/// `2024-07-15T10:15:30.25+02:00`, also with slashes, dots or a space, and with any tail left off.
+/// `2024-07-15T10:15:30.25+02:00`, also with slashes, dots or a space, and with any tail left off. With it comes the
+/// text up to the minute, if it has one.
 #[inline(always)]
-fn iso(mut text: &[u8]) -> Option<Parts<'_>> {
-    let rest = &mut text;
+fn iso(text: &[u8]) -> Option<(Parts<'_>, &[u8])> {
+    let rest = &mut &text[..];
     let mut parts = Parts { year: Some(digits(rest, 4, 4)?), ..Parts::EMPTY };
     let mark = *rest.split_off_first().filter(|mark| matches!(mark, b'-' | b'/' | b'.'))?;
     parts.month = digits(rest, 1, 2)?;
     eat(rest, mark).then_some(())?;
     parts.day = digits(rest, 1, 2)?;
     if rest.is_empty() {
-        return Some(parts);
+        return Some((parts, &[]));
     }
     rest.split_off_first().filter(|mark| matches!(mark, b'T' | b' ' | b't' | b'_' | b'\t'))?;
     *rest = rest.trim_ascii_start();
     parts.hour = digits(rest, 1, 2)?;
     eat(rest, b':').then_some(())?;
     parts.minute = digits(rest, 2, 2)?;
+    (parts.second, parts.nanos, parts.zone) = after_minute(rest)?;
+    Some((parts, &text[..text.len() - rest.len()]))
+}
+
+/// The second, its fraction in nanoseconds, and the zone.
+#[inline(always)]
+fn after_minute(mut text: &[u8]) -> Option<(i32, i32, Zone<'_>)> {
+    let (rest, mut second, mut nanos) = (&mut text, 0, 0);
     if eat(rest, b':') {
-        parts.second = digits(rest, 2, 2)?;
+        second = digits(rest, 2, 2)?;
         if eat(rest, b'.') || eat(rest, b',') {
-            parts.nanos = fraction(rest)?;
+            nanos = fraction(rest)?;
         } else if eat(rest, b':') {
-            parts.nanos = digits(rest, 3, 3)? * 1_000_000;
+            nanos = digits(rest, 3, 3)? * 1_000_000;
         }
     }
-    parts.zone = match *rest {
+    let zone = match *rest {
         [] => Zone::Local,
         [b'Z'] => Zone::Offset(0),
-        _ => {
-            *rest = rest.trim_ascii_start();
-            zone(rest).filter(|_| rest.is_empty())?
+        named => {
+            let mut named = named.trim_ascii_start();
+            zone(&mut named).filter(|_| named.is_empty())?
         }
     };
-    Some(parts)
+    Some((second, nanos, zone))
 }
 
 /// `[-]H:mm[:ss[.fraction]]`, in nanoseconds.

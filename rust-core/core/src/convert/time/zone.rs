@@ -1,5 +1,7 @@
 //! Finds the offset of a local time.
 
+use std::ops::Range;
+
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
@@ -11,25 +13,31 @@ use crate::schema::time_zone;
 /// Remembers an hour in which the offset does not change, since a log's times lie close together.
 #[derive(Default)]
 pub(super) struct OffsetCache {
-    /// The zone's address, the local hour, and the offset.
-    last: Option<(usize, i64, i32)>,
+    /// The zone's address.
+    zone: usize,
+    /// Local times that have this offset.
+    steady: Range<i64>,
+    offset: i32,
 }
 
 impl OffsetCache {
-    #[inline]
+    #[inline(always)]
     pub fn of_local(&mut self, zone: &TimeZone, local: i64) -> Result<i32, Why> {
-        let (address, hour) = (std::ptr::from_ref(zone).addr(), local.div_euclid(3600));
-        match self.last {
-            Some((a, h, offset)) if (a, h) == (address, hour) => Ok(offset),
-            _ if *zone == TimeZone::UTC => Ok(0),
-            _ => {
-                let offset = earlier_offset(zone, local)?;
-                let steady =
-                    [hour * 3600, hour * 3600 + 3599].iter().all(|edge| earlier_offset(zone, *edge) == Ok(offset));
-                self.last = steady.then_some((address, hour, offset));
-                Ok(offset)
-            }
-        }
+        let is_known = self.zone == std::ptr::from_ref(zone).addr() && self.steady.contains(&local);
+        if is_known { Ok(self.offset) } else { self.look_up(zone, local) }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, zone: &TimeZone, local: i64) -> Result<i32, Why> {
+        let (offset, steady) = if *zone == TimeZone::UTC {
+            (0, i64::MIN..i64::MAX)
+        } else {
+            let (offset, hour) = (earlier_offset(zone, local)?, local - local.rem_euclid(3600));
+            let is_steady = [hour, hour + 3599].iter().all(|edge| earlier_offset(zone, *edge) == Ok(offset));
+            (offset, if is_steady { hour..hour + 3600 } else { 0..0 })
+        };
+        *self = OffsetCache { zone: std::ptr::from_ref(zone).addr(), steady, offset };
+        Ok(offset)
     }
 }
 
