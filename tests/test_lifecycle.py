@@ -34,15 +34,6 @@ def group(**processor: object) -> conf.Conf:
     )
 
 
-@pytest.mark.parametrize("channel", [conf.memory_channel(), conf.file_channel()], ids=["memory", "file"])
-def test_four_lines_are_enough_on_a_default_channel(table, start_agent, channel):
-    agent = start_agent(pipeline(table.sink_keys(), conf.spooldir_source(), channel))
-    agent.spool(numbered(0, 2550))
-    agent.wait_for_metric("EventDrainSuccessCount", 2550)
-    assert stored(table) == list(range(2550))
-    assert "ERROR" not in agent.log
-
-
 def test_a_trickle_goes_out_although_take_never_comes_back_empty(table, start_agent):
     channel = conf.memory_channel(**{"keep-alive": 3600})
     agent = start_agent(pipeline(table.sink_keys(), channel=channel), layout="plugins.d")
@@ -77,9 +68,8 @@ def test_workers_overlap_and_a_stop_delivers_the_batch_in_hand(table, start_agen
     proxy.release()
     agent.wait_for_metric("EventDrainSuccessCount", 20)
     agent.send(numbered(20, 25))
-    # Once a sixth take has begun, the five are in the sink's hand.
-    takes = agent.metric("EventTakeAttemptCount", "CHANNEL.c1")
-    agent.wait_for_metric("EventTakeAttemptCount", takes + 6, "CHANNEL.c1")
+    # The sink takes from a memory channel only what is there, so every attempt is an event in its hand.
+    agent.wait_for_metric("EventTakeAttemptCount", 25, "CHANNEL.c1")
     agent.stop()
     assert stored(table) == list(range(25))
 

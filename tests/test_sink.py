@@ -26,10 +26,11 @@ def test_host_and_table_are_enough_on_default_channels(modern, start_agent, chan
     modern.sql(TABLE)
     keys = modern.sink_keys(f"{modern.database}.t")
     del keys["database"]
-    agent = start_agent(pipeline(keys, channel=channel))
-    agent.send(events(range(1000)), batch=50)
-    agent.wait_for_metric("EventDrainSuccessCount", 1000)
-    assert stored(modern) == rows(range(1000))
+    agent = start_agent(pipeline(keys, conf.spooldir_source(), channel))
+    agent.spool(events(range(2550)))
+    agent.wait_for_metric("EventDrainSuccessCount", 2550)
+    assert stored(modern) == rows(range(2550))
+    assert "ERROR" not in agent.log
     line = agent.wait_for_log("writing to")
     assert all(part in line for part in (modern.host, f"{modern.database}.t", "MergeTree", "batches of 100"))
 

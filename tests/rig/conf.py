@@ -53,6 +53,21 @@ def file_channel(**keys: object) -> Conf:
     return {"type": "file", "minimumRequiredSpace": 1 << 20, **keys}
 
 
+def spillable_channel(**keys: object) -> Conf:
+    return file_channel(type="SPILLABLEMEMORY", **keys)
+
+
+def kafka_channel(host: str, topic: str, **keys: object) -> Conf:
+    """Needs an agent started with `kafka=True`."""
+    return {
+        "type": "org.apache.flume.channel.kafka.KafkaChannel",
+        "kafka.bootstrap.servers": host,
+        "kafka.topic": topic,
+        "kafka.consumer.auto.offset.reset": "earliest",
+        **keys,
+    }
+
+
 def pipeline(sink: Keys | None, source: Keys | None = None, channel: Keys | None = None) -> Conf:
     """By default an HTTP source, a memory channel of 10,000 events and our sink. With no sink the channel fills."""
     conf: Conf = {"a1.sources": "r1", "a1.channels": "c1"}

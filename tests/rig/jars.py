@@ -24,7 +24,7 @@ def flume(version: str = LATEST_FLUME, *, kafka: bool = False) -> Path:
     """The jars of a Flume agent's lib/."""
     profiles = "flume,log4j1" if version.startswith("1.9.") else "flume,log4j2"
     if kafka:
-        return fetch(f"flume-{version}-kafka", f"{profiles},kafka-source", version)
+        return fetch(f"flume-{version}-kafka", f"{profiles},flume-kafka", version)
     return fetch(f"flume-{version}", profiles, version)
 
 

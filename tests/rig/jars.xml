@@ -49,11 +49,16 @@
       </dependencies>
     </profile>
     <profile>
-      <id>kafka-source</id>
+      <id>flume-kafka</id>
       <dependencies>
         <dependency>
           <groupId>org.apache.flume.flume-ng-sources</groupId>
           <artifactId>flume-kafka-source</artifactId>
+          <version>${flume.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flume.flume-ng-channels</groupId>
+          <artifactId>flume-kafka-channel</artifactId>
           <version>${flume.version}</version>
         </dependency>
       </dependencies>

@@ -28,6 +28,10 @@ class Kafka(Service):
         self._spawn([*self._java, "kafka.Kafka", "server.properties"])
         self.wait_until(lambda: is_listening(self.port), "Kafka to start")
 
+    def create_topic(self, topic: str, partitions: int) -> None:
+        command = ["kafka.admin.TopicCommand", "--bootstrap-server", self.host, "--create", "--topic", topic]
+        run(*self._java, *command, "--partitions", str(partitions), "--replication-factor", "1")
+
     def produce(self, topic: str, lines: Iterable[str]) -> None:
         """Writes a record for each line, and creates the topic if need be."""
         producer = ["kafka.tools.ConsoleProducer", "--bootstrap-server", self.host, "--topic", topic]

@@ -1,13 +1,9 @@
 package org.apache.flume.sink.clickhouse;
 
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
-
+import java.util.concurrent.LinkedBlockingDeque;
 import java.util.concurrent.ScheduledExecutorService;
-import java.util.concurrent.locks.LockSupport;
-import java.util.function.ObjIntConsumer;
 import org.apache.flume.Channel;
 import org.apache.flume.Event;
-import org.apache.flume.channel.MemoryChannel;
 import org.apache.flume.conf.TransactionCapacitySupported;
 
 /** Takes events from the channel until a batch is due. One thread uses it at a time. */
@@ -16,6 +12,17 @@ final class BatchFiller {
     EMPTY,
     PARTIAL,
     FULL
+  }
+
+  /** Where the events go. */
+  interface Batch {
+    /** Its first event has been taken. */
+    void start();
+
+    void append(byte[] frames, int length);
+
+    /** Whether no other batch is in flight, whose commit would make room in the channel. */
+    boolean isAlone();
   }
 
   private static final int CHUNK_BYTES = 256 << 10;
@@ -27,6 +34,8 @@ final class BatchFiller {
   private static final long LONGEST_PAUSE_MILLIS = 16;
 
   private final Channel channel;
+  private final ChannelGauge gauge;
+  private final boolean nullEndsBatch;
   private final int maxTakes;
   private final int maxEvents;
   private final int maxBytes;
@@ -34,7 +43,7 @@ final class BatchFiller {
   private final Alarm alarm;
   private final FrameWriter frames = new FrameWriter(CHUNK_BYTES, this::emit);
 
-  private ObjIntConsumer<byte[]> output;
+  private Batch batch;
 
   BatchFiller(
       Channel channel,
@@ -43,13 +52,16 @@ final class BatchFiller {
       int flushMillis,
       ScheduledExecutorService timer) {
     this.channel = channel;
+    this.gauge = new ChannelGauge(channel);
+    // Its null marks a switch between memory and disk, and lasts as long as the transaction.
+    this.nullEndsBatch = ChannelKind.SPILLABLE.includes(channel);
     this.maxTakes = takeLimit(channel) > 0 ? takeLimit(channel) : Integer.MAX_VALUE;
     this.maxEvents = maxEvents;
     this.maxBytes = maxBytes;
     this.flushMillis = Math.max(flushMillis, LEAST_FLUSH_MILLIS);
-    // The memory channel's take() blocks for seconds. An interrupt would close a file channel's
-    // log.
-    this.alarm = new Alarm(timer, channel instanceof MemoryChannel);
+    // A take still blocks for seconds if another sink got to the event that the gauge saw. Only
+    // the memory channel can be woken: an interrupt would close a file channel's log.
+    this.alarm = new Alarm(timer, ChannelKind.MEMORY.includes(channel) && putIgnoresInterrupts());
   }
 
   /** The most takes that the channel allows in a transaction, or 0 if it names no limit. */
@@ -62,16 +74,17 @@ final class BatchFiller {
         : 0;
   }
 
-  /** Takes in the calling thread's open transaction, and hands the frames to {@code output}. */
-  Result fill(ObjIntConsumer<byte[]> output) {
-    this.output = output;
+  /** Takes in the calling thread's open transaction, and hands the frames to {@code batch}. */
+  Result fill(Batch batch) {
+    this.batch = batch;
     frames.restart();
     try {
       alarm.set(FIRST_EVENT_MILLIS);
-      Event first = next();
+      Event first = next(false);
       if (first == null) {
         return Result.EMPTY;
       }
+      batch.start();
       alarm.set(flushMillis);
       Result result = fillFrom(first);
       frames.flush();
@@ -89,7 +102,7 @@ final class BatchFiller {
   private Result fillFrom(Event first) {
     int takes = 0;
     long events = 0;
-    for (Event event = first; event != null; event = next()) {
+    for (Event event = first; event != null; event = next(true)) {
       frames.setHeaders(event.getHeaders());
       frames.write(event.getBody());
       int inside = Pack.eventsIn(event);
@@ -102,20 +115,49 @@ final class BatchFiller {
     return Result.PARTIAL;
   }
 
-  /** Null once the alarm has rung. */
-  private Event next() {
+  /** Null once the alarm has rung, or if a batch that has started can get no more. */
+  private Event next(boolean started) {
     for (long pause = 1; !alarm.hasRung(); pause = Math.min(pause * 2, LONGEST_PAUSE_MILLIS)) {
-      Event event = channel.take();
-      if (event != null) {
-        return event;
+      if (!gauge.isKnownEmpty()) {
+        Event event = channel.take();
+        if (event != null || started && nullEndsBatch) {
+          return event;
+        }
       }
-      // The file channel never waits for events.
-      LockSupport.parkNanos(MILLISECONDS.toNanos(pause));
+      // Taken events keep their slots until the commit. The first pauses give a source time to
+      // notice the room that the last commit made.
+      if (started
+          && pause == LONGEST_PAUSE_MILLIS
+          && gauge.sourceWaitsForRoom()
+          && batch.isAlone()) {
+        return null;
+      }
+      gauge.awaitEvent(pause);
     }
     return null;
   }
 
   private void emit(byte[] bytes, int length) {
-    output.accept(bytes, length);
+    batch.append(bytes, length);
+  }
+
+  /**
+   * The memory channel's take() moves an event from its queue into such a deque. From Java 26 on,
+   * an interrupt between the two steps would lose the event.
+   */
+  static boolean putIgnoresInterrupts() {
+    boolean wasInterrupted = Thread.interrupted();
+    Thread.currentThread().interrupt();
+    try {
+      new LinkedBlockingDeque<>().put("probe");
+      return true;
+    } catch (InterruptedException refused) {
+      return false;
+    } finally {
+      Thread.interrupted();
+      if (wasInterrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
   }
 }

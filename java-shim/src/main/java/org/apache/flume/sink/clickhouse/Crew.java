@@ -31,23 +31,22 @@ final class Crew {
   private final long sink;
   private final Demand demand = new Demand();
   private final ScheduledThreadPoolExecutor timer;
-  private final BatchFiller filler;
+  private final List<BatchFiller> fillers = new ArrayList<>();
   private final List<Worker> workers = new ArrayList<>();
   private final List<Thread> threads = new ArrayList<>();
 
-  private Crew(String name, long sink, Channel channel, int[] batching) {
+  private Crew(String name, long sink) {
     this.name = name;
     this.sink = sink;
     timer = new ScheduledThreadPoolExecutor(1, task -> thread(task, "timer"));
     timer.setRemoveOnCancelPolicy(true);
-    filler = new BatchFiller(channel, batching[1], batching[2], batching[3], timer);
   }
 
   static Crew start(String name, long sink, Channel channel, ClickHouseSinkCounter counter) {
     int[] batching = Core.batching(sink);
-    Crew crew = new Crew(name, sink, channel, batching);
+    Crew crew = new Crew(name, sink);
     try {
-      crew.startThreads(batching[0], channel, counter);
+      crew.startThreads(batching, channel, counter);
     } catch (RuntimeException | Error error) {
       crew.stop();
       throw error;
@@ -62,7 +61,7 @@ final class Crew {
   /** Delivers the batches in hand if the server takes them within seconds, or else rolls back. */
   void stop() {
     demand.close();
-    filler.stop();
+    fillers.forEach(BatchFiller::stop);
     boolean interrupted = Thread.interrupted();
     try {
       if (!demand.awaitTransactions(SECONDS_UNHURRIED, SECONDS)) {
@@ -85,10 +84,17 @@ final class Crew {
     }
   }
 
-  private void startThreads(int count, Channel channel, ClickHouseSinkCounter counter) {
+  private void startThreads(int[] batching, Channel channel, ClickHouseSinkCounter counter) {
     timer.scheduleWithFixedDelay(CoreLog::drain, 0, LOG_DRAIN_MILLIS, MILLISECONDS);
-    Lock fillTurn = new ReentrantLock(true);
-    for (int number = 1; number <= count; number++) {
+    BatchFiller filler = null;
+    Lock fillTurn = null;
+    for (int number = 1; number <= batching[0]; number++) {
+      // A Kafka channel gives each thread partitions of its own, so there is nothing to share.
+      if (filler == null || ChannelKind.KAFKA.includes(channel)) {
+        filler = new BatchFiller(channel, batching[1], batching[2], batching[3], timer);
+        fillers.add(filler);
+        fillTurn = new ReentrantLock(true);
+      }
       Worker worker = new Worker(Core.openWorker(sink), channel, filler, fillTurn, demand, counter);
       Thread thread = thread(worker, "worker-" + number);
       workers.add(worker);

@@ -20,6 +20,7 @@ final class Demand {
   private boolean delivered;
   private String failure;
   private int heldBatches;
+  private int batches;
   private int openTransactions;
   private boolean closed;
 
@@ -76,8 +77,22 @@ final class Demand {
     }
   }
 
+  synchronized void batchStarted() {
+    batches++;
+  }
+
+  synchronized void batchEnded() {
+    batches--;
+  }
+
+  /** Those that are filling or in flight. */
+  synchronized int batches() {
+    return batches;
+  }
+
+  /** Workers on a Kafka channel wait side by side, so an open transaction does not mean work. */
   synchronized void channelWasEmpty() {
-    if (openTransactions == 0 && System.nanoTime() - waitingSince >= PATIENCE_NANOS) {
+    if (batches == 0 && System.nanoTime() - waitingSince >= PATIENCE_NANOS) {
       answer();
     }
   }

@@ -5,6 +5,7 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.flume.Channel;
+import org.apache.flume.ChannelException;
 import org.apache.flume.Transaction;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -13,11 +14,13 @@ import org.slf4j.LoggerFactory;
  * Runs one transaction after another. It has a thread of its own because Flume interrupts its
  * runner to stop it, and an interrupted thread cannot commit to a file channel.
  */
-final class Worker implements Runnable {
+final class Worker implements Runnable, BatchFiller.Batch {
   private static final Logger LOG = LoggerFactory.getLogger(ClickHouseSink.class);
 
   /** The core does not back off once the sink is stopping. */
   private static final long STOPPING_PAUSE_MILLIS = 100;
+
+  private static final int COMMIT_ATTEMPTS = 3;
 
   private final long handle;
   private final Channel channel;
@@ -78,7 +81,7 @@ final class Worker implements Runnable {
         return false;
       }
       begin();
-      BatchFiller.Result result = filler.fill(this::append);
+      BatchFiller.Result result = filler.fill(this);
       counter.countBatch(result);
       if (result == BatchFiller.Result.EMPTY) {
         // The spillable channel cannot roll back an empty transaction.
@@ -91,9 +94,20 @@ final class Worker implements Runnable {
     }
   }
 
-  private void append(byte[] frames, int length) {
+  @Override
+  public void start() {
     hasBatch = true;
+    demand.batchStarted();
+  }
+
+  @Override
+  public void append(byte[] frames, int length) {
     Core.append(handle, frames, length);
+  }
+
+  @Override
+  public boolean isAlone() {
+    return demand.batches() == 1;
   }
 
   private void deliverBatch() {
@@ -163,8 +177,26 @@ final class Worker implements Runnable {
 
   /** If the commit fails, the transaction stays open for {@link #recover} to roll back. */
   private void commit() {
-    transaction.commit();
+    commitWithRetries(transaction);
     end(true);
+  }
+
+  /**
+   * A source that Flume interrupts to stop it closes the file channel's log under us. The commit
+   * that fails on that opens a new log and changes nothing else, and the rows are already stored.
+   */
+  static void commitWithRetries(Transaction transaction) {
+    for (int attempt = 1; ; attempt++) {
+      try {
+        transaction.commit();
+        return;
+      } catch (ChannelException error) {
+        if (attempt == COMMIT_ATTEMPTS) {
+          throw error;
+        }
+        LOG.warn("Trying a commit again after: {}", error.toString());
+      }
+    }
   }
 
   private void rollBack() {
@@ -181,6 +213,7 @@ final class Worker implements Runnable {
     try {
       if (hasBatch) {
         hasBatch = false;
+        demand.batchEnded();
         Core.finish(handle, committed);
       }
     } finally {

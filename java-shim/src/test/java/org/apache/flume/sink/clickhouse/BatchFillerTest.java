@@ -6,13 +6,22 @@ import static org.apache.flume.sink.clickhouse.Channels.numbered;
 import static org.apache.flume.sink.clickhouse.Channels.put;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.nio.file.Path;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
+import java.util.function.ObjIntConsumer;
 import org.apache.flume.Channel;
+import org.apache.flume.Event;
 import org.apache.flume.Transaction;
+import org.apache.flume.channel.MemoryChannel;
 import org.apache.flume.interceptor.Interceptor;
 import org.apache.flume.sink.clickhouse.BatchFiller.Result;
 import org.junit.jupiter.api.AfterEach;
@@ -85,13 +94,83 @@ class BatchFillerTest {
   }
 
   @Test
-  void wakesFromABlockedTakeAtTheDeadline() {
+  void wakesFromATakeThatAnotherSinkLeftWithNothing() {
+    assumeTrue(BatchFiller.putIgnoresInterrupts());
+    Channel contested =
+        new MemoryChannel() {
+          private int takes;
+
+          @Override
+          public Event take() {
+            if (++takes == 2) {
+              CompletableFuture.runAsync(() -> Channels.take(this, 1).commit(), timer).join();
+            }
+            return super.take();
+          }
+        };
+    channel = Channels.started(contested, Channels.context("keep-alive", "3600"));
+    put(channel, numbered(2));
+    assertEquals(Result.PARTIAL, fill(new BatchFiller(channel, 10, PLENTY, 50, timer)));
+    assertEquals(singletonList("{}line 0"), frames.events());
+  }
+
+  @Test
+  void meetsItsDeadlinesWithoutInterrupts() throws Exception {
     channel = Channels.memory("keep-alive", "3600");
     put(channel, numbered(1));
     BatchFiller filler = new BatchFiller(channel, 10, PLENTY, 50, timer);
-    assertEquals(Result.PARTIAL, fill(filler));
-    assertEquals(singletonList("{}line 0"), frames.events());
-    assertEquals(Result.EMPTY, fill(filler));
+    FutureTask<String> results = new FutureTask<>(() -> fill(filler) + " " + fill(filler));
+    Thread deaf =
+        new Thread(results) {
+          @Override
+          public void interrupt() {}
+        };
+    deaf.setDaemon(true);
+    deaf.start();
+    assertEquals("PARTIAL EMPTY", results.get());
+  }
+
+  @Test
+  void closesWhenItHoldsTheSlotsThatASourceWaitsFor() throws Exception {
+    channel = Channels.memory("keep-alive", "3600");
+    closesForABlockedSource();
+  }
+
+  @Test
+  void closesWhenItHoldsTheBytesThatASourceWaitsFor() throws Exception {
+    // Bytes are counted in slots of 100, one for each of these events.
+    channel =
+        Channels.memory(
+            "keep-alive", "3600",
+            "capacity", "1000",
+            "byteCapacity", "10000",
+            "byteCapacityBufferPercentage", "0");
+    closesForABlockedSource();
+  }
+
+  @Test
+  void closesWhenItHoldsAFileChannelsSlots(@TempDir Path folder) throws Exception {
+    channel = Channels.file(folder, "keep-alive", "3600", "capacity", "100");
+    closesForABlockedSource();
+  }
+
+  @Test
+  void keepsFillingIfAnotherBatchWillMakeRoom() throws Exception {
+    channel = Channels.memory("keep-alive", "3600");
+    put(channel, numbered(100));
+    ExecutorService other = Executors.newSingleThreadExecutor();
+    Transaction inFlight = other.submit(() -> Channels.take(channel, 90)).get();
+    timer.execute(() -> put(channel, numbered(60)));
+    BooleanSupplier endsOnceAsked =
+        () -> {
+          if (!other.isShutdown()) {
+            other.execute(inFlight::commit);
+            other.shutdown();
+          }
+          return false;
+        };
+    assertEquals(
+        Result.FULL, fill(new BatchFiller(channel, 70, PLENTY, HOUR, timer), endsOnceAsked));
   }
 
   @Test
@@ -126,7 +205,9 @@ class BatchFillerTest {
     Transaction transaction = channel.getTransaction();
     transaction.begin();
     // An event this large reaches the output while the batch is still filling.
-    assertEquals(Result.PARTIAL, filler.fill((bytes, length) -> timer.execute(filler::stop)));
+    assertEquals(
+        Result.PARTIAL,
+        filler.fill(batch((bytes, length) -> timer.execute(filler::stop), () -> true)));
     transaction.commit();
     transaction.close();
 
@@ -134,11 +215,40 @@ class BatchFillerTest {
     assertEquals(Result.EMPTY, fill(filler));
   }
 
+  private void closesForABlockedSource() throws Exception {
+    put(channel, numbered(60));
+    Future<?> source = timer.submit(() -> put(channel, numbered(60)));
+    assertEquals(Result.PARTIAL, fill(new BatchFiller(channel, PLENTY, PLENTY, HOUR, timer)));
+    assertEquals(60, frames.events().size());
+    source.get();
+  }
+
+  private static BatchFiller.Batch batch(ObjIntConsumer<byte[]> output, BooleanSupplier alone) {
+    return new BatchFiller.Batch() {
+      @Override
+      public void start() {}
+
+      @Override
+      public void append(byte[] bytes, int length) {
+        output.accept(bytes, length);
+      }
+
+      @Override
+      public boolean isAlone() {
+        return alone.getAsBoolean();
+      }
+    };
+  }
+
   private Result fill(BatchFiller filler) {
+    return fill(filler, () -> true);
+  }
+
+  private Result fill(BatchFiller filler, BooleanSupplier alone) {
     frames = new Frames();
     Transaction transaction = channel.getTransaction();
     transaction.begin();
-    Result result = filler.fill(frames);
+    Result result = filler.fill(batch(frames, alone));
     assertFalse(Thread.currentThread().isInterrupted());
     transaction.commit();
     transaction.close();

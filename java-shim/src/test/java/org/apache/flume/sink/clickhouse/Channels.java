@@ -24,15 +24,16 @@ final class Channels {
     return started(new MemoryChannel(), context(keys));
   }
 
-  static Channel file(Path folder) {
-    return started(
-        new FileChannel(),
+  static Channel file(Path folder, String... keys) {
+    Context context =
         context(
             "checkpointDir", folder.resolve("checkpoint").toString(),
             "dataDirs", folder.resolve("data").toString(),
             "capacity", "1000",
             "transactionCapacity", "100",
-            "minimumRequiredSpace", "1048576"));
+            "minimumRequiredSpace", "1048576");
+    context.putAll(map(keys));
+    return started(new FileChannel(), context);
   }
 
   static Context context(String... keys) {
@@ -67,7 +68,17 @@ final class Channels {
     transaction.close();
   }
 
-  private static Channel started(Channel channel, Context context) {
+  /** Returns the transaction, still open. */
+  static Transaction take(Channel channel, int count) {
+    Transaction transaction = channel.getTransaction();
+    transaction.begin();
+    for (int n = 0; n < count; n++) {
+      channel.take();
+    }
+    return transaction;
+  }
+
+  static Channel started(Channel channel, Context context) {
     channel.setName("c1");
     Configurables.configure(channel, context);
     channel.start();

@@ -63,6 +63,17 @@ class DemandTest {
   }
 
   @Test
+  void anEmptyChannelAnswersBackoffWhileOtherWorkersWaitForEvents() throws Exception {
+    Future<Status> answer = call();
+    demand.transactionOpened();
+    while (!answer.isDone()) {
+      demand.channelWasEmpty();
+      Thread.sleep(50);
+    }
+    assertEquals(Status.BACKOFF, answer.get());
+  }
+
+  @Test
   void anInterruptEndsTheCallAndStaysSet() throws Exception {
     Thread.currentThread().interrupt();
     assertEquals(Status.BACKOFF, demand.awaitAnswer());
