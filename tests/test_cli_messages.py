@@ -106,7 +106,8 @@ def test_check_names_each_trap_and_its_fix(transcript, modern):
     keys = modern.sink_keys() | {"charset": "GBK", "fieldSeparator": r"\t", "format": "tsv", "column.level.value": "中"}
     traps = pipeline(keys, conf.spooldir_source(batchSize=500), conf.memory_channel())
     traps |= {"a1.sources": "r1 r2", "a1.sources.r2.type": "netcat", "a1.sources.r2.channel": "c1"}
-    transcript.cli.configure(traps | {"a1.sinkgroups": "g1", "a1.sinkgroups.g1.sinks": "k1 k2"})
+    traps |= {"a1.sinks": "k1 k2", "a1.sinkgroups": "g1", "a1.sinkgroups.g1.sinks": "k1 k2"}
+    transcript.cli.configure(traps | {"a1.sinkgroups.g1.processor.type": "load_balance"})
     transcript.run("check")
     transcript.cli.configure(pipeline(modern.sink_keys() | {"colums": "a"}) | {"a1.sinks": "k0", "a1.channels": "c0"})
     transcript.run("check")

@@ -1,10 +1,6 @@
-//! Fills in `${env:NAME}`, `${sys:name}` and config filters. What cannot be found stays as it is written.
+//! Fills in `${env:NAME}`, `${sys:name}` and `${other.key}`. What cannot be found stays as it is written.
 
 use std::collections::BTreeMap;
-use std::process::Command;
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
 
 /// Values that name each other in a circle end here.
 const MAX_DEPTH: usize = 8;
@@ -18,11 +14,14 @@ pub struct Lookups<'a> {
 }
 
 impl Lookups<'_> {
-    pub fn fill(&self, text: &str) -> String {
-        self.fill_at(text, 0)
+    /// Also returns a key of the file that gave a value, if any did. Flume looks only among the keys that it has
+    /// already filled in, and goes through them in the order of their hashes.
+    pub fn fill(&self, text: &str) -> (String, Option<String>) {
+        let mut lender = None;
+        (self.fill_at(text, 0, &mut lender), lender)
     }
 
-    fn fill_at(&self, mut text: &str, depth: usize) -> String {
+    fn fill_at(&self, mut text: &str, depth: usize, lender: &mut Option<String>) -> String {
         let mut filled = String::new();
         while let Some((before, after)) = text.split_once("${").filter(|_| depth < MAX_DEPTH) {
             let escaped = before.strip_suffix('$');
@@ -32,10 +31,10 @@ impl Lookups<'_> {
                 text = after;
                 continue;
             };
-            let expression = self.fill_at(&after[..end], depth + 1);
+            let expression = self.fill_at(&after[..end], depth + 1, lender);
             let (name, default) = expression.split_once(":-").map_or((&*expression, None), |(n, d)| (n, Some(d)));
-            filled += &match self.find(name).or(default.map(str::to_owned)) {
-                Some(value) => self.fill_at(&value, depth + 1),
+            filled += &match self.find(name, lender).or(default.map(str::to_owned)) {
+                Some(value) => self.fill_at(&value, depth + 1, lender),
                 None => format!("${{{}}}", &after[..end]),
             };
             text = &after[end + 1..];
@@ -43,7 +42,7 @@ impl Lookups<'_> {
         filled + text
     }
 
-    fn find(&self, name: &str) -> Option<String> {
+    fn find(&self, name: &str, lender: &mut Option<String>) -> Option<String> {
         let (source, name) = name.split_once(':').unwrap_or(("", name));
         let found = match source.to_lowercase().as_str() {
             "env" => std::env::var(name).ok(),
@@ -51,7 +50,8 @@ impl Lookups<'_> {
             _ => None,
         };
         let takes_bare_names = self.system.get(BARE_NAMES.0).is_some_and(|class| class == BARE_NAMES.1);
-        found.or_else(|| self.file.get(name).cloned()).or_else(|| std::env::var(name).ok().filter(|_| takes_bare_names))
+        let from_file = || self.file.get(name).cloned().inspect(|_| _ = lender.get_or_insert_with(|| name.to_owned()));
+        found.or_else(from_file).or_else(|| std::env::var(name).ok().filter(|_| takes_bare_names))
     }
 }
 
@@ -61,24 +61,4 @@ fn closing_brace(text: &str) -> Option<usize> {
         open += if brace == "}" { -1 } else { i32::from(text[..at].ends_with('$')) };
         (open == 0).then_some(at)
     })
-}
-
-/// Fills in `${filter['key']}` from the agent's filters of the types `env` and `external`.
-pub fn apply_filters(value: &str, agent: &super::Section) -> String {
-    static CALL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"\$\{([^\[{}]+)\[(?:'([^']*)'|"([^"]*)"|([^\]]*))\]\}"#).unwrap());
-    let call = |found: &Captures| {
-        let name = agent.names("configfilters").into_iter().find(|name| *name == &found[1])?;
-        let filter = agent.section(&format!("configfilters.{name}"));
-        let key = found.iter().skip(2).flatten().next()?.as_str();
-        if filter.is_type("env", "EnvironmentVariableConfigFilter") {
-            return std::env::var(key).ok();
-        }
-        let command = filter.get("command").filter(|_| filter.is_type("external", "ExternalProcessConfigFilter"))?;
-        let mut words = command.split_whitespace();
-        let output = Command::new(words.next()?).args(words).arg(key).output().ok()?;
-        let answer = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
-        answer.lines().next().map(str::to_owned)
-    };
-    CALL.replace_all(value, |found: &Captures| call(found).unwrap_or_else(|| found[0].to_owned())).into_owned()
 }

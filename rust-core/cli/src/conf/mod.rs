@@ -1,5 +1,6 @@
 //! Finds the sink in a `flume.conf`, and gives it the keys that Flume would.
 
+pub mod filters;
 mod lookup;
 pub mod properties;
 
@@ -81,7 +82,9 @@ pub struct SinkConf {
     pub keys: Section,
     /// The sink's keys that Flume drops, because nothing is left of their values once they are trimmed.
     pub dropped: Vec<String>,
-    /// Those that `--set` gives.
+    /// The agent's keys that take a value from another key of the file, each with that key.
+    pub borrowed: Vec<(String, String)>,
+    /// The sink's keys that `--set` gives.
     pub overridden: Vec<String>,
     home: PathBuf,
 }
@@ -96,6 +99,7 @@ impl SinkConf {
             agent: Section::default(),
             keys: Section::default(),
             dropped: Vec::new(),
+            borrowed: Vec::new(),
             overridden: args.set.iter().map(|(key, _)| key.trim_start_matches("clickhouse.").to_owned()).collect(),
             home: system.entry("user.home".into()).or_insert_with(own_home).as_str().into(),
         };
@@ -114,14 +118,30 @@ impl SinkConf {
         let file = properties::read(&bytes)?;
         let lookups = Lookups { file: &file, system };
         let trim = |text: &str| text.trim_matches(|character| character <= ' ').to_owned();
-        let mut all = Section(file.iter().map(|(key, value)| (trim(key), trim(&lookups.fill(value)))).collect());
+        let mut all = Section::default();
+        for (key, value) in &file {
+            let (value, lender) = lookups.fill(value);
+            all.0.insert(trim(key), trim(&value));
+            self.borrowed.extend(lender.map(|lender| (trim(key), lender)));
+        }
         let dropped = Section(all.0.extract_if(.., |_, value| value.is_empty()).collect());
         (self.agent_name, self.name) = choose_sink(&all, args)?;
         self.agent = all.section(&self.agent_name);
-        self.keys = all.section(&self.prefix());
-        self.keys.0.values_mut().for_each(|value| *value = lookup::apply_filters(value, &self.agent));
+        self.keys = self.component("sinks", &self.name);
+        self.borrowed.retain(|(key, _)| key.split('.').next() == Some(&self.agent_name));
         self.dropped = dropped.section(&self.prefix()).0.into_keys().collect();
         Ok(())
+    }
+
+    /// The keys of a source, channel, sink or group. Filters apply only here, since each can run a command.
+    pub fn component(&self, kind: &str, name: &str) -> Section {
+        let mut keys = self.agent.section(&format!("{kind}.{name}"));
+        keys.0.values_mut().for_each(|value| *value = filters::apply(value, &self.agent));
+        keys
+    }
+
+    pub fn channel_of(&self, sink: &str) -> Option<String> {
+        Some(filters::apply(self.agent.get(&format!("sinks.{sink}.channel"))?, &self.agent))
     }
 
     /// Such as `a1.sinks.k1`.
