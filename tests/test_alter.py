@@ -103,6 +103,16 @@ def test_an_enum_with_other_numbers_gets_the_right_label(any_server, open_sink, 
     assert any_server.rows("SELECT n, x FROM t") == [(2, "a")]
 
 
+def test_a_tuple_with_other_names_gets_each_value_in_its_place(modern, open_sink, wire_format):
+    create_table(modern, "x Tuple(a String, b String)")
+    sink = open_sink(modern.sink_keys() | {"wireFormat": wire_format})
+    assert sink.write(events({"a": "A", "b": "B"}, 1)) == Outcome.DONE
+    modern.sql("DROP TABLE t")
+    create_table(modern, "x Tuple(b String, a String)")
+    assert sink.write(events({"a": "A", "b": "B"}, 2)) == Outcome.DONE
+    assert modern.rows("SELECT n, x.a, x.b FROM t") == [(2, "A", "B")]
+
+
 @pytest.mark.parametrize("kind", ["modern", "older"])
 @pytest.mark.parametrize("fault", [LoseReply(), Reply(502)], ids=["stored", "not stored"])
 def test_a_change_while_an_insert_is_in_doubt(request, start_proxy, open_sink, wire_format, kind, fault):

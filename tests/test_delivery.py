@@ -143,8 +143,9 @@ def test_a_server_without_tokens_gets_a_duplicate_rather_than_a_loss(start_engin
     assert re.search(r"at least once: this server has no.*may be in default.t twice", capfd.readouterr().err, re.S)
 
 
-def test_the_alter_in_the_guarantee_line_raises_the_guarantee(modern, start_proxy, open_sink, capfd):
-    modern.sql("CREATE TABLE t (n UInt32, s String) ENGINE = MergeTree ORDER BY n")
+@pytest.mark.parametrize("settings", ["", "SETTINGS async_insert = 1", f"{WINDOW}, async_insert = 1"])
+def test_the_alter_in_the_guarantee_line_raises_the_guarantee(modern, start_proxy, open_sink, capfd, settings):
+    modern.sql(f"CREATE TABLE t (n UInt32, s String) ENGINE = MergeTree ORDER BY n {settings}")
     proxy = start_proxy(modern)
     assert open_sink(proxy.sink_keys()).write(numbered(5)) == Outcome.DONE
     [alter] = re.findall(r"the guarantee is at least once.*run: (ALTER .*)", capfd.readouterr().err)
@@ -164,6 +165,8 @@ def test_a_profile_cannot_weaken_an_insert(start_engine, start_proxy, open_sink)
         "max_insert_block_size": 10,
         "min_insert_block_size_rows": 10,
         "input_format_with_types_use_header": 0,
+        "input_format_binary_decode_types_in_binary_format": 1,
+        "skip_unavailable_shards": 1,
     }
     server = start_engine(profile="".join(f"<{name}>{value}</{name}>" for name, value in settings.items())).client
     create_table(server, "CONSTRAINT c CHECK n != 95")
@@ -173,6 +176,7 @@ def test_a_profile_cannot_weaken_an_insert(start_engine, start_proxy, open_sink)
     proxy.plan(LoseReply())
     assert sink.write(numbered(200, 100)) == Outcome.DONE
     assert stored(server) == [n for n in range(200) if n != 95]
+    assert proxy.inserts[0].params["skip_unavailable_shards"] == "0"
 
 
 @pytest.mark.parametrize("wire_format", ["RowBinary", "Native"])

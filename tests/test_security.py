@@ -7,6 +7,7 @@ import pytest
 
 from rig import USERS, Certificates, Engine, conf, pipeline
 from rig.agent import QUICK_START
+from rig.command_line import CommandLine
 from rig.faults import LoseReply, Reply
 from rig.library import Outcome
 from rig.numbered import create_table, numbered, stored
@@ -67,6 +68,20 @@ def test_tls_verifies_both_ends(secure, tls_keys, open_sink, tmp_path, flaw):
     sink = open_sink(tls_keys)
     assert (sink.write(numbered(5)), stored(secure)) == (Outcome.RETURNED, [])
     assert flaw == "no client certificate" or "certificate" in sink.problem
+
+
+def test_a_key_of_another_certificate_is_refused_at_start(tls_keys, certificates, open_sink):
+    with pytest.raises(ValueError, match=r"`certFile` and `keyFile` must be .* its own key"):
+        open_sink(tls_keys | {"keyFile": certificates.server_key})
+
+
+def test_the_command_lines_traces_show_no_request_headers(modern, tmp_path):
+    create_table(modern)
+    cli = CommandLine(tmp_path, modern.sink_keys() | {"user": "writer", "password": PASSWORD})
+    said = cli("load", cli.write("in.jsonl", '{"n": 1}'), env={"RUST_LOG": "trace"}).err
+    assert (stored(modern), "the guarantee is" in said) == ([1], True)
+    # A dump would show the header in rows of 16 characters.
+    assert not [LOGIN[at : at + 8] for at in range(len(LOGIN) - 7) if LOGIN[at : at + 8] in said]
 
 
 @pytest.mark.parametrize(

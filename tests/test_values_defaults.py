@@ -6,6 +6,7 @@ import pytest
 
 from cases import Case, check
 from rig import Event, conf
+from rig.library import Outcome
 
 NEWEST_FORMATS = ["RowBinaryWithNamesAndTypesAndDefaults", "RowBinaryWithDefaults"]
 NEWEST_SETTINGS = ["input_format_with_types_use_header", "input_format_native_allow_types_conversion"]
@@ -45,6 +46,15 @@ def any_server(request, start_engine):
 
 def test_each_row_gets_its_own_defaults(any_server, start_agent):
     check(list(every_combination()), any_server, start_agent)
+
+
+@pytest.mark.parametrize("wire_format", ["RowBinary", "Native"])
+def test_a_missing_date32_does_not_depend_on_the_rest_of_the_batch(modern, open_sink, wire_format):
+    modern.sql("CREATE TABLE t (id UInt8, d Date32, pair Tuple(Date32, UInt8)) ENGINE = Memory")
+    sink = open_sink(modern.sink_keys() | {"wireFormat": wire_format})
+    assert sink.write([{"id": 1}]) == Outcome.DONE
+    assert sink.write([{"id": 2}, {"id": 3, "d": "2024-07-15", "pair": ["2024-07-15", 1]}]) == Outcome.DONE
+    assert modern.rows("SELECT d, pair.1 FROM t WHERE id < 3") == [("1970-01-01", "1970-01-01")] * 2
 
 
 def test_sparse_events_make_one_insert(server, start_agent):

@@ -1,6 +1,7 @@
 """Current ClickHouse: the embedded engine behind `rig.front`, as a process that can be killed."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +12,9 @@ from rig.client import Client
 from rig.ports import LOOPBACK, free_port
 from rig.process import Service
 from rig.tls import Certificates
-from rig.tools import RIG
+from rig.tools import RIG, cached, run
 
 _ENV = {
-    "PYTHONPATH": str(RIG.parent),
     "TZ": "UTC",
     # Keeps glibc from mapping fresh pages for each request's body, a cost that a real server does not have.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -22,11 +22,25 @@ _ENV = {
 }
 
 
+OLDER_RELEASES = {"24.8": "chdb==3.0.1", "25.5": "chdb==3.6.0", "25.8": "chdb==4.0.2", "26.3": "chdb-core==26.3.0"}
+"""The release of the embedded engine that holds each older ClickHouse."""
+
+
+def _python_path(version: str | None) -> str:
+    if not version:
+        return str(RIG.parent)
+    package = OLDER_RELEASES[version]
+    install = (sys.executable, "-m", "pip", "install", "--no-deps", "--only-binary=:all:", package, "--target")
+    return f"{cached(f'engine-{version}', lambda folder: run(*install, folder), package)}{os.pathsep}{RIG.parent}"
+
+
 @dataclass(eq=False)
 class Engine(Service):
     """Options take effect at the next start, so a test can create a table, set `grants` and restart."""
 
     folder: Path
+    version: str | None = os.environ.get("CLICKHOUSE_VERSION")
+    """One of `OLDER_RELEASES`, or else the current one."""
     hide_formats: Sequence[str] = ()
     """Left out of system.formats and refused, as on an older server."""
     hide_settings: Sequence[str] = ()
@@ -59,7 +73,8 @@ class Engine(Service):
             "discard": self.discard,
             "tls": self._tls_options(),
         }
-        self._spawn([sys.executable, "-m", "rig.front", json.dumps(options)], _ENV | {"TZ": self.timezone})
+        env = _ENV | {"PYTHONPATH": _python_path(self.version), "TZ": self.timezone}
+        self._spawn([sys.executable, "-m", "rig.front", json.dumps(options)], env)
         self.wait_until(self.client.is_up, "the engine to start")
 
     def _tls_options(self) -> dict[str, object] | None:

@@ -1,5 +1,7 @@
 """How a current ClickHouse reports an error over HTTP."""
 
+import re
+
 _STATUSES = {
     400: (6, 25, 26, 27, 36, 38, 41, 44, 53, 62, 72, 117, 130, 376, 441, 675, 676),
     401: (194,),
@@ -10,6 +12,15 @@ _STATUSES = {
     503: (76, 209, 439),
 }
 
+POSING = [
+    "': while pushing to view default.v",
+    '": while pushing to view default.v. (VIOLATED_CONSTRAINT)',
+    ": while pushing to view default.v, e.what() = DB::Exception",
+    "': (while reading header)",
+    "' Too many partitions, violated at row 1. Received from x. Insertion status:",
+]
+"""Texts for a row that imitate the server's own words."""
+
 
 def http_status(code: int) -> int:
     return next((status for status, codes in _STATUSES.items() if code in codes), 500)
@@ -17,6 +28,13 @@ def http_status(code: int) -> int:
 
 def error_text(code: int, message: str) -> str:
     return f"Code: {code}. DB::Exception: {message}"
+
+
+def without_stack_trace(text: str) -> str:
+    """The HTTP interface cuts a message at these words, whoever wrote them, and then adds the error's name."""
+    start, found, rest = text.partition("Stack trace")
+    name = re.search(r"\. \([A-Z][A-Z0-9_]+\)( \(version .*\))?\s*$", rest)
+    return start.rstrip(" .") + (name[0] if name else "") if found else text
 
 
 class Refusal(RuntimeError):

@@ -27,6 +27,11 @@ class LoseReply:
 
 
 @dataclass(frozen=True)
+class CutReply:
+    """Passes the insert on, and hangs up halfway through the body of the answer."""
+
+
+@dataclass(frozen=True)
 class Cut:
     """Passes on the start of the request, ends it with a clean FIN, and hangs up on the sender."""
 
@@ -52,7 +57,7 @@ class Refuse:
     seconds: float | None = None
 
 
-Fault = Pass | Reply | LoseReply | Cut | Stall | Refuse
+Fault = Pass | Reply | LoseReply | CutReply | Cut | Stall | Refuse
 
 
 def server_error(code: int, message: str = "Injected", *, status: int | None = None, stored: bool = False) -> Reply:

@@ -13,13 +13,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import chdb
-
 from rig.client import USERS
 from rig.compression import decode_body
-from rig.errors import Refusal, http_status
+from rig.errors import Refusal, http_status, without_stack_trace
 from rig.http_handler import CutShort, HttpHandler, HttpServer
 from rig.ports import LOOPBACK
+from rig.sessions import Session, Sessions, quote
 
 # The parameters of the HTTP interface itself. All others are settings.
 _INTERFACE = {"database", "decompress", "default_format", "query", "query_id", "wait_end_of_query"}
@@ -33,20 +32,14 @@ _INSERT = re.compile(
 _OUTPUT_FORMAT = re.compile(r"\sFORMAT\s+(\w+)[\s;]*$", re.IGNORECASE)
 
 
-def _quote(text: str, mark: str = "'") -> str:
-    return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
-
-
 class Front(HttpServer):
     def __init__(self, options: dict[str, Any]) -> None:
         super().__init__((LOOPBACK, options["port"]), Handler)
-        self.database_path: str = options["database_path"]
+        self.sessions = Sessions(options["database_path"])
         self.hidden: dict[str, list[str]] = options["hidden"]
         self.discard: bool = options["discard"]
         self._running_ids: set[str] = set()
         self._lock = threading.Lock()
-        # The engine shuts down with its last connection.
-        self._anchor = chdb.connect(self.database_path)
         if tls := options["tls"]:
             context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tls["ca"])
             context.load_cert_chain(tls["certificate"], tls["key"])
@@ -69,7 +62,7 @@ class Front(HttpServer):
         """Makes a query of system.formats or system.settings miss the hidden names."""
         for table, names in self.hidden.items():
             if names:
-                visible = f"SELECT * FROM system.{table} WHERE name NOT IN ({', '.join(map(_quote, names))})"
+                visible = f"SELECT * FROM system.{table} WHERE name NOT IN ({', '.join(map(quote, names))})"
                 query = re.sub(rf"`?\bsystem`?\.`?{table}\b`?", f"({visible})", query)
         return query
 
@@ -86,7 +79,7 @@ class Handler(HttpHandler):
         except RuntimeError as error:
             found = re.search(r"Code: (\d+).*", str(error), re.DOTALL)
             code, text = (int(found[1]), found[0]) if found else (1002, f"Code: 1002. {error}")
-            body = f"{text}\n".encode(errors="replace")
+            body = f"{without_stack_trace(text)}\n".encode(errors="replace")
             self.reply(http_status(code), body, [("X-ClickHouse-Exception-Code", str(code))])
         else:
             self.reply(200, result)
@@ -104,11 +97,11 @@ class Handler(HttpHandler):
         if self.server.discard and _is_insert(params):
             return b""
         body = decode_body(body, params, self.headers["Content-Encoding"])
+        database = params.get("database") or self.headers["X-ClickHouse-Database"]
         with (
             self.server.running(params.get("query_id", "")),
-            chdb.connect(self.server.database_path) as session,
+            self.server.sessions.open(database, self._settings(params, user)) as session,
         ):
-            self._prepare(session, params, user)
             return self._execute(session, params, body)
 
     def _authenticate(self, params: dict[str, str]) -> str:
@@ -123,31 +116,28 @@ class Handler(HttpHandler):
             raise Refusal(516, f"{user}: Authentication failed. (AUTHENTICATION_FAILED)")
         return user
 
-    def _prepare(self, session: Any, params: dict[str, str], user: str) -> None:
-        if database := params.get("database") or self.headers["X-ClickHouse-Database"]:
-            session.query(f"USE {_quote(database, '`')}")
+    def _settings(self, params: dict[str, str], user: str) -> dict[str, str]:
         settings = {name: value for name, value in params.items() if name not in _INTERFACE}
         for name in settings.keys() & self.server.hidden["settings"]:
             raise Refusal(115, f"Unknown setting {name}. (UNKNOWN_SETTING)")
         if user == "reader":
             settings["readonly"] = "2"
-        if settings:
-            session.query("SET " + ", ".join(f"{name} = {_quote(value)}" for name, value in settings.items()))
+        return settings
 
-    def _execute(self, session: Any, params: dict[str, str], body: bytes) -> bytes:
+    def _execute(self, session: Session, params: dict[str, str], body: bytes) -> bytes:
         text = params.get("query", "").encode(errors="surrogateescape")
         if not _INSERT.fullmatch(text):
             text, body = text + b"\n" + body, b""
         if insert := _INSERT.match(text):
-            with session.send_insert(insert["statement"].decode(), self._known(insert["format"].decode())) as rows:
-                rows.append(text[insert.end() :] + body)
-                rows.finish()
+            session.insert(
+                insert["statement"].decode(), self._known(insert["format"].decode()), text[insert.end() :] + body
+            )
             return b""
         query = self.server.without_hidden(text.decode())
         named = _OUTPUT_FORMAT.search(query)
         asked = self.headers["X-ClickHouse-Format"] or params.get("default_format", "TabSeparated")
         output = named[1] if named else asked
-        return bytes(session.query(query, self._known(output)).bytes())
+        return session.query(query, self._known(output))
 
     def _known(self, data_format: str) -> str:
         if data_format in self.server.hidden["formats"]:

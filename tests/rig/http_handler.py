@@ -43,13 +43,15 @@ class HttpHandler(BaseHTTPRequestHandler):
             if size == 0:
                 return b"".join(chunks)
 
-    def reply(self, status: int, body: bytes = b"", headers: Iterable[tuple[str, str]] = ()) -> None:
+    def reply(
+        self, status: int, body: bytes = b"", headers: Iterable[tuple[str, str]] = (), *, sent: int | None = None
+    ) -> None:
         self.send_response_only(status)
         for name, value in headers:
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body[:sent])
 
     def _read_exactly(self, size: int) -> bytes:
         data = self.rfile.read(size)

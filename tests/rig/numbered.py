@@ -1,6 +1,9 @@
 """Numbered events and a table for them, so that a lost or doubled row shows."""
 
+import json
+
 from rig.client import Client
+from rig.library import LibrarySink
 
 WINDOW = "SETTINGS non_replicated_deduplication_window = 1000"
 
@@ -22,3 +25,7 @@ def has_tokens(server: Client) -> bool:
 
 def stored(server: Client, table: str = "t") -> list[int]:
     return [int(n) for n in server.sql(f"SELECT n FROM {table} ORDER BY n").split()]
+
+
+def set_aside(sink: LibrarySink) -> list[int]:
+    return [json.loads(letter.body)["n"] for letter in sink.dead_letters()]

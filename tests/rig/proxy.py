@@ -14,7 +14,7 @@ from typing import Self
 
 from rig.client import Client, Response
 from rig.compression import decode_body
-from rig.faults import Cut, Fault, LoseReply, Pass, Refuse, Reply, Stall
+from rig.faults import Cut, CutReply, Fault, LoseReply, Pass, Refuse, Reply, Stall
 from rig.http_handler import HttpHandler, HttpServer
 from rig.ports import LOOPBACK, free_port
 from rig.waiting import wait_until
@@ -192,6 +192,9 @@ class _Handler(HttpHandler):
                 return True
             case LoseReply():
                 self._pass_on(request)
+            case CutReply():
+                if whole := self._pass_on(request):
+                    self.reply(whole.status, whole.body, _end_to_end(whole.headers), sent=len(whole.body) // 2)
             case Cut(at):
                 self._pass_on(request, cut=at)
             case Stall(seconds, stored=True):

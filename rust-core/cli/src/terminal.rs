@@ -93,7 +93,9 @@ pub fn start_log() {
     let mut builder = env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn"));
     builder.format(|out, record| {
         let text = record.args().to_string();
-        if record.level() == Level::Warn && MUTED.get().is_some_and(|folder| text.contains(folder)) {
+        let is_muted = record.level() == Level::Warn && MUTED.get().is_some_and(|folder| text.contains(folder));
+        // The HTTP library's traces show each request's headers, and so the password.
+        if is_muted || record.target().starts_with("ureq") {
             return Ok(());
         }
         let level =

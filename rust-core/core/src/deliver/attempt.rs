@@ -126,9 +126,7 @@ impl Attempt<'_> {
                 sink.dead_letters.make_room().map_err(Failure::set_up)?;
             }
             let destination = sink.destination(host.clone(), table.clone()).map_err(blame)?;
-            if sink.config.target.fixed().is_none() {
-                sink.announce(&destination).map_err(blame)?;
-            }
+            sink.announce(&destination).map_err(blame)?;
             rejections
                 .into_iter()
                 .for_each(|(event, rejection)| self.progress.reject(event, table.name.to_string(), rejection));

@@ -1,6 +1,7 @@
 //! Finds out where a table's rows go, and says so in the log.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use log::Level;
 
@@ -52,6 +53,9 @@ impl Sink {
     /// One line for each table, and another if any of it changes.
     pub(super) fn announce(&self, destination: &Destination) -> Result<(), Failure> {
         let Destination { host, table, .. } = destination;
+        if table.is_announced.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         let batch = self.config.batch_size.min(self.config.channel_limit.unwrap_or(usize::MAX));
         let limit = if batch < self.config.batch_size { " (the channel's transactionCapacity)" } else { "" };
         let shards = destination
@@ -59,16 +63,15 @@ impl Sink {
             .map_or(String::new(), |sharder| format!(", straight to {} shards", sharder.shards.len()));
         let (name, engine, version) = (&table.name, &table.description.engine, &host.facts()?.version);
         let place = format!("{name} ({engine}{shards}) on {} (ClickHouse {version})", host.address);
-        let line = format!(
-            "writing to {place} in batches of {batch}{limit}; the guarantee is {}",
-            self.guarantee(destination)
-        );
+        let guarantee = self.guarantee(destination);
+        let line = format!("writing to {place} in batches of {batch}{limit}; the guarantee is {guarantee}");
         self.reporter.once(Level::Info, line);
-        if !table.description.views.is_empty() && self.guarantee(destination).deduplicates() {
+        if !table.description.views.is_empty() && guarantee.deduplicates() {
             let views = table.description.views.join(", ");
             let line = format!("the guarantee reaches a view of {name} ({views}) only if its target deduplicates too");
             self.reporter.once(Level::Info, line);
         }
+        table.is_announced.store(true, Ordering::Relaxed);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::parcel::{Fate, Parcel};
-use super::{Sink, split};
+use super::{Sink, split, views};
 use crate::config::Address;
 use crate::encode::layout::{self, Inexpressible, Layout};
 use crate::encode::{Encoded, RowId};
@@ -40,6 +40,7 @@ struct Origin {
     one_shard: bool,
     /// The token under which they may be stored already.
     token: Option<String>,
+    may_mask_view: bool,
 }
 
 /// What is still to be sent, the next last.
@@ -77,7 +78,8 @@ impl Lane<'_> {
         let could_double =
             self.table.distributed.is_some() && matches!(self.table.guarantee, Guarantee::AtLeastOnce(_));
         let parts = could_double.then(|| self.by_shard(&rows)).flatten();
-        let origin = Origin { one_shard: parts.is_some(), ..Origin::default() };
+        let may_mask_view = views::may_be_masked(self.table, self.encoded);
+        let origin = Origin { one_shard: parts.is_some(), may_mask_view, ..Origin::default() };
         self.push(parts.unwrap_or_else(|| vec![rows]), origin, stack, report)?;
         while let Some((layout, origin)) = stack.pop() {
             let mut parcel = self.freeze(&layout, &origin, buffers);
@@ -162,6 +164,7 @@ impl Lane<'_> {
             Parcel::new(insert, layout.rows.iter().map(|&row| self.encoded.ids[row as usize]).collect(), self.packs);
         parcel.in_doubt = origin.token.is_some();
         parcel.spans_shards = self.table.distributed.is_some() && !origin.one_shard && layout.rows.len() > 1;
+        parcel.may_mask_view = origin.may_mask_view;
         parcel
     }
 

@@ -20,6 +20,8 @@ pub(super) struct Parcel {
     pub in_doubt: bool,
     /// It goes through a Distributed table, and may be stored on one shard and refused on another.
     pub spans_shards: bool,
+    /// Its rows hold text that could take a view's name out of an error.
+    pub may_mask_view: bool,
     attempts: usize,
     is_journalled: bool,
     made: Instant,
@@ -48,6 +50,7 @@ impl Parcel {
             cover,
             in_doubt: false,
             spans_shards: false,
+            may_mask_view: false,
             attempts: 0,
             is_journalled: false,
             made: Instant::now(),
@@ -64,11 +67,23 @@ impl Parcel {
         let host = self.choose_host(sink);
         let was_in_doubt = self.in_doubt;
         let mut result = self.prepare(sink, &host).and_then(|()| self.post(sink, &host));
-        let is_partial = self.spans_shards && result.as_ref().is_err_and(Failure::is_from_shard);
-        if let Err(failure @ Failure { verdict: Verdict::View, .. }) = &result
-            && !is_partial
+        // Each resend would give such a table the rows once more.
+        if let Err(failure) = &mut result
+            && !self.insert.deduplicates
+            && failure.code.is_some()
+            && host.facts().is_ok_and(|facts| failure.follows_the_write(&facts))
         {
-            result = views::settle(sink, &host, &self.insert, failure.clone(), self.attempts <= sink.config.retries);
+            failure.verdict = Verdict::View;
+        }
+        let is_partial = self.spans_shards && result.as_ref().is_err_and(Failure::is_from_shard);
+        if let Err(failure) = &result
+            && (failure.verdict == Verdict::View && !is_partial || failure.is_about_rows() && self.may_mask_view)
+        {
+            let (insert, failure) = (&self.insert, failure.clone());
+            result = match failure.verdict {
+                Verdict::View => views::settle(sink, &host, insert, failure, self.attempts <= sink.config.retries),
+                _ => views::unmask(sink, &host, insert, failure),
+            };
             // The table's refusal shows that it never had the rows. After anything else it may have them.
             self.in_doubt |= !result.as_ref().is_err_and(Failure::is_about_rows);
         }

@@ -26,8 +26,7 @@ pub(super) fn around_bad_row(encoded: &Encoded, rows: &[u32], blames: Option<usi
 /// Two halves that share few partitions: events are sorted by the columns of the partition key. Only a lone event
 /// has its rows parted.
 pub(super) fn by_partition(encoded: &Encoded, rows: &[u32], table: &Table) -> Vec<Vec<u32>> {
-    let local = table.distributed.as_ref().and_then(|distributed| distributed.local_description.as_ref());
-    let names = sql::names(&local.unwrap_or(&table.description).partition_key);
+    let names = sql::names(&table.storage().partition_key);
     let columns: Vec<_> = names.iter().filter_map(|name| encoded.schema.position(name)).collect();
     // Backwards, so that little-endian times sort by their size.
     let key = |row: u32| columns.iter().flat_map(move |&column| encoded.columns[column].get(row as usize).iter().rev());

@@ -3,10 +3,8 @@
 use std::time::Instant;
 
 use super::Sink;
-use crate::server::{Failure, Host, Insert, Verdict};
-
-/// With this on, a resend that the table drops still goes to its views.
-const REACHES_VIEWS: &str = "deduplicate_blocks_in_dependent_materialized_views";
+use crate::encode::Encoded;
+use crate::server::{Failure, Host, Insert, Table, Verdict};
 
 /// `Ok` means that the table has the rows. With the verdict `View` the insert is to be sent again for the view's sake,
 /// which `may_resend` allows. Any other verdict is the table's own.
@@ -21,8 +19,7 @@ pub(super) fn settle(
     let (Ok(Some(table)), Ok(facts)) = (host.table_as_of(&insert.table, Instant::now()), host.facts()) else {
         return Err(Failure { verdict: Verdict::Unknown, ..failure });
     };
-    let local = table.distributed.as_ref().and_then(|distributed| distributed.local_description.as_ref());
-    let description = local.unwrap_or(&table.description);
+    let description = table.storage();
     let is_only_view = description.views.len() == 1 && failure.views().len() == 1;
     let cause = failure.cause();
     if description.engine == "Null" {
@@ -33,8 +30,8 @@ pub(super) fn settle(
         return Err(Failure { verdict: if cause.is_about_rows() { cause } else { Verdict::Unknown }, ..failure });
     }
     // The table drops a resend, and its only view is the one that got nothing.
-    let doubles_nothing = insert.deduplicates && is_only_view && local.is_none();
-    if doubles_nothing && may_resend && !cause.is_about_rows() && facts.is_on(REACHES_VIEWS) {
+    let doubles_nothing = insert.deduplicates && is_only_view && table.distributed.is_none();
+    if doubles_nothing && may_resend && !cause.is_about_rows() && facts.resend_reaches_views() {
         return Err(failure);
     }
     // ClickHouse does not promise that the table is written when a view throws, so where it is free, make sure.
@@ -43,10 +40,34 @@ pub(super) fn settle(
         Some(Err(own)) if !matches!(own.verdict, Verdict::SetUp | Verdict::View) => return Err(own),
         _ => sink.metrics().rows.add(insert.rows),
     }
+    count_missed(sink, insert, &failure);
+    Ok(())
+}
+
+/// Whether a view's error about these rows could look like the table's own. A server cuts a message at the words
+/// "Stack trace", even inside a value that it quotes, and the view's name comes last.
+pub(super) fn may_be_masked(table: &Table, encoded: &Encoded) -> bool {
+    let is_kept = table.distributed.is_none() && table.description.engine != "Null";
+    is_kept && !table.description.views.is_empty() && encoded.contains(b"Stack trace")
+}
+
+/// Learns whose error it was. `Ok` means a view's, so the table has the rows.
+pub(super) fn unmask(sink: &Sink, host: &Host, insert: &Insert, failure: Failure) -> Result<(), Failure> {
+    if !host.facts().is_ok_and(|facts| facts.can_ignore_view_errors()) {
+        return Err(failure);
+    }
+    host.send_past_views(insert)?;
+    if !insert.deduplicates {
+        sink.count_duplicate(insert, "only a resend could tell its error from a view's");
+    }
+    count_missed(sink, insert, &failure);
+    Ok(())
+}
+
+fn count_missed(sink: &Sink, insert: &Insert, failure: &Failure) {
     let view = failure.views().last().map_or_else(|| "a view".into(), |view| view.escape_debug().to_string());
     let line = format!("{} has {} rows that {view} missed: {}", insert.table, insert.rows, failure.summary);
     sink.reporter.at_intervals("view", &line);
     sink.metrics().record_error(&line);
     sink.metrics().view_missed_rows.add(insert.rows);
-    Ok(())
 }

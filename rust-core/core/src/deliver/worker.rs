@@ -10,7 +10,7 @@ use super::parcel::{Fate, Parcel};
 use super::progress::Progress;
 use super::route::Router;
 use crate::event::{Batch, Rejection};
-use crate::server::{Failure, Table, Verdict};
+use crate::server::{Failure, Verdict};
 use crate::state::dead_letters::DeadLetter;
 use crate::support::lock;
 
@@ -40,8 +40,8 @@ pub struct Worker {
     /// From the first call of `deliver` until `finish`.
     job: Option<Job>,
     tools: Tools,
-    /// The reading of the table that the log last spoke of.
-    announced: Option<Arc<Table>>,
+    /// The mapping has been checked against the table.
+    is_checked: bool,
     /// Failed attempts, and batches given back, in a row.
     failures: u32,
     returns: u32,
@@ -63,7 +63,7 @@ impl Worker {
             batch: Batch::default(),
             job: None,
             tools,
-            announced: None,
+            is_checked: false,
             failures: 0,
             returns: 0,
             idle_since: None,
@@ -133,17 +133,14 @@ impl Worker {
         };
         let destination = sink.locate(&name)?;
         // Later on, a column that is dropped must not stop the sink.
-        if self.announced.is_none() && sink.metrics().inserts.get() == 0 {
+        if !self.is_checked && sink.metrics().inserts.get() == 0 {
             crate::map::check(&sink.reading, &destination.table.schema).map_err(|problem| {
                 sink.servers.expire_tables();
                 Failure::set_up(format!("{problem} ({name})"))
             })?;
         }
-        if !self.announced.as_ref().is_some_and(|table| Arc::ptr_eq(table, &destination.table)) {
-            sink.announce(&destination)?;
-            self.announced = Some(destination.table);
-        }
-        Ok(())
+        self.is_checked = true;
+        sink.announce(&destination)
     }
 
     /// Settles the inserts that a crash or a rollback left in doubt, before their packs are taken again.

@@ -83,6 +83,12 @@ impl Encoded {
         (0..self.ids.len() as u32).collect()
     }
 
+    /// Whether some value may hold this text.
+    pub fn contains(&self, text: &[u8]) -> bool {
+        let finder = memchr::memmem::Finder::new(text);
+        self.columns.iter().any(|cells| finder.find(&cells.bytes).is_some())
+    }
+
     pub(super) fn seal(&mut self) {
         for cells in self.columns.iter_mut().filter(|cells| !cells.bytes.is_empty()) {
             cells.resize(self.ids.len());

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Encoded, native, row_binary};
 use crate::config::WireFormat;
 use crate::convert::{constant, write_default};
-use crate::schema::{Declaration, TableName, Type, sql};
+use crate::schema::{Column, Declaration, TableName, Type, sql};
 
 /// The server cuts a larger insert into blocks that are stored one by one.
 pub const MAX_ROWS: usize = 1_000_000;
@@ -20,6 +20,8 @@ pub struct Abilities {
     pub checks_types: bool,
     /// It does so and also takes a mark for DEFAULT in each cell.
     pub cell_defaults: bool,
+    /// It heeds an insert's settings when it reads a JSON column in Native.
+    pub native_json: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +59,10 @@ pub fn plan(
     wanted: WireFormat,
     server: Abilities,
 ) -> Vec<Result<Layout, Inexpressible>> {
-    let bytes: usize = encoded.columns.iter().map(|cells| cells.bytes.len()).sum();
+    // A missing value of a fixed width takes as much room as one that is given.
+    let given = encoded.columns.iter().zip(&encoded.schema.columns).filter(|(cells, _)| !cells.bytes.is_empty());
+    let filled = |column: &Column| column.ty.base().width().unwrap_or(0) * encoded.ids.len();
+    let bytes: usize = given.map(|(cells, column)| cells.bytes.len().max(filled(column))).sum();
     let most = (encoded.ids.len() / (bytes / MAX_BYTES + 1)).clamp(1, MAX_ROWS);
     if rows.len() > most {
         return rows.chunks(most).flat_map(|rows| plan(encoded, rows.to_vec(), wanted, server)).collect();
@@ -99,8 +104,10 @@ fn choose_columns(encoded: &Encoded, rows: &[u32], server: Abilities) -> Vec<Sen
         Sent { index, dense: missing == 0, filler }
     };
     let counts = (0..all.len()).map(|index| (index, encoded.count_missing(index, rows)));
-    let mut columns: Vec<_> =
-        counts.filter(|(_, missing)| *missing < rows.len()).map(|(index, missing)| sent(index, missing)).collect();
+    // Left out, a Date32 would be 1900-01-01, where in other inserts its missing values are 1970-01-01.
+    let is_needed = |index: usize| !all[index].has_default() && all[index].ty.contains(|ty| *ty == Type::Date32);
+    let counts = counts.filter(|&(index, missing)| missing < rows.len() || is_needed(index));
+    let mut columns: Vec<_> = counts.map(|(index, missing)| sent(index, missing)).collect();
     if columns.is_empty() {
         let writable = (0..all.len()).filter(|&index| !matches!(all[index].ty, Type::Unsupported(_)));
         let usable = writable.filter(|&index| server.cell_defaults || !all[index].has_default());
@@ -150,10 +157,16 @@ impl Layout {
         server: Abilities,
     ) -> Result<Self, Inexpressible> {
         let column = |sent: &Sent| &encoded.schema.columns[sent.index];
-        // In Native the server lets an Enum with other numbers pass, so there RowBinary is the safer of the two.
         let suits_native = |sent: &Sent| {
             let ty = &column(sent).ty;
-            native::can_write(ty) && !(server.checks_types && ty.contains(|ty| matches!(ty, Type::Enum { .. })))
+            // In Native the server lets an Enum with other numbers pass, and a tuple with other names.
+            let is_unchecked = |ty: &Type| match ty {
+                Type::Tuple { names, .. } => !names.is_empty(),
+                _ => matches!(ty, Type::Enum { .. }),
+            };
+            native::can_write(ty)
+                && !(server.checks_types && ty.contains(is_unchecked))
+                && (server.native_json || !ty.contains(|ty| matches!(ty, Type::Json(_))))
         };
         let format = match wanted {
             _ if columns.is_empty() => return Err(Inexpressible(rows)),

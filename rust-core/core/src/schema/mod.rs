@@ -81,9 +81,23 @@ pub struct Schema {
     /// The names of MATERIALIZED and ALIAS columns.
     pub computed: Vec<String>,
     pub server_zone: TimeZone,
-    /// The server's Date32 and DateTime64 reach beyond 1900 to 2299.
-    pub wide_dates: bool,
+    pub days: Days,
     pub upsert: Option<UpsertColumns>,
+}
+
+/// The first and the last day of a server's Date32 and DateTime64, counted from 1970.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Days(pub i64, pub i64);
+
+impl Days {
+    /// To the end of 9999.
+    pub const FROM_1: Days = Days(-719_162, 2_932_896);
+    /// To the end of 2299.
+    pub const FROM_1900: Days = Days(-25_567, 120_529);
+    /// To 11 November 2283.
+    pub const FROM_1925: Days = Days(-16_436, 114_635);
+    /// To the end of 2105.
+    pub const FROM_1970: Days = Days(0, 49_672);
 }
 
 /// Indexes into [`Schema::columns`].
@@ -97,12 +111,12 @@ pub struct UpsertColumns {
 impl Schema {
     /// A schema that stands for no server's table.
     pub fn of(columns: Vec<Column>) -> Self {
-        Schema { columns, computed: Vec::new(), server_zone: TimeZone::UTC, wide_dates: false, upsert: None }
+        Schema { columns, computed: Vec::new(), server_zone: TimeZone::UTC, days: Days::FROM_1900, upsert: None }
     }
 
     /// Given the same columns, whether events turn into the same rows.
     pub fn is_read_like(&self, other: &Schema) -> bool {
-        (&self.server_zone, self.wide_dates, &self.upsert) == (&other.server_zone, other.wide_dates, &other.upsert)
+        (&self.server_zone, self.days, &self.upsert) == (&other.server_zone, other.days, &other.upsert)
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

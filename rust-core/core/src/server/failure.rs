@@ -1,7 +1,8 @@
 //! What went wrong with a request, and what may be said about it.
 
+use super::Facts;
 use super::message::Message;
-use super::verdict::{Ending, Verdict, cause, classify};
+use super::verdict::{Ending, Verdict, cause, classify, follows_the_write, is_from_shard};
 
 /// Errors whose messages speak of the server, the user or the table, and never show a value.
 const ABOUT_SERVER: [u32; 33] = [
@@ -44,6 +45,9 @@ impl Failure {
         let line: String = masked.chars().take(600).map(|c| if c.is_control() { ' ' } else { c }).collect();
         failure.summary = match ending {
             Ending::NotSent => format!("cannot reach {place}: {line}"),
+            Ending::CutOff => {
+                format!("{place} stops taking a request: {line}; if a proxy limits their size, lower `batchBytes`")
+            }
             Ending::NoAnswer => format!("no answer from {place}: {line}"),
             Ending::Answer { status: status @ 300..400, .. } => {
                 format!("{place} redirects (HTTP {status}); set `host` to the final address")
@@ -91,9 +95,14 @@ impl Failure {
         self.verdict.is_about_rows()
     }
 
-    /// Whether it comes from behind a Distributed table, whose other shards may have stored their part.
     pub fn is_from_shard(&self) -> bool {
-        self.detail.contains("Insertion status") || self.detail.contains("Received from")
+        is_from_shard(&self.detail)
+    }
+
+    /// Whether a view failed after its table was written, though the verdict is in doubt of that.
+    pub fn follows_the_write(&self, server: &Facts) -> bool {
+        let follows = |code| follows_the_write(code, &Message::parse(&self.detail), server.asks_view_targets_first());
+        self.verdict == Verdict::Unknown && !self.is_from_shard() && self.code.is_some_and(follows)
     }
 
     /// Whether a server said no, as opposed to saying nothing or being busy.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::settings::{SKIPS_SHARDS, SKIPS_SHARDS_MODE, is_on};
 use super::table::Description;
 use super::{Distributed, Facts};
 use crate::schema::{TableName, sql};
@@ -51,8 +52,18 @@ pub(super) fn judge(
             "with insert_distributed_sync off, inserts do not wait for the shards, and rows can be lost on the way";
         return Guarantee::Unconfirmed(cause.into());
     }
+    if facts.has_setting(SKIPS_SHARDS_MODE) && sql::setting(&table.engine_full, SKIPS_SHARDS).is_some_and(is_on) {
+        let cause = "the table skips a shard that lacks its local table, and those rows are lost";
+        return Guarantee::Unconfirmed(format!("{cause}; write to a Distributed table without {SKIPS_SHARDS}"));
+    }
     if table.engine == "Buffer" {
         return Guarantee::Unconfirmed("a Buffer table loses its rows if the server dies".into());
+    }
+    let has_own_window = !table.is_replicated() && sql::setting(&table.engine_full, WINDOW).is_some_and(is_on);
+    // Those servers heed insert_deduplicate only in a Replicated table.
+    if has_own_window && !facts.has_tokens() && !facts.has_setting("deduplicate_insert") {
+        let cure = format!("ALTER TABLE {} MODIFY SETTING {WINDOW} = 0", name.sql());
+        return Guarantee::Unconfirmed(format!("this server drops a batch that equals an earlier one; run: {cure}"));
     }
     if !facts.has_tokens() {
         return at_least_once("this server has no insert_deduplication_token, so a lost reply can double a batch");
@@ -74,13 +85,21 @@ pub(super) fn judge(
     if !table.engine.ends_with("MergeTree") {
         return Guarantee::AtLeastOnce(format!("the engine {} cannot deduplicate", table.engine));
     }
-    let setting = if table.is_replicated() { "replicated_deduplication_window" } else { WINDOW };
-    let window = sql::setting(&table.engine_full, setting).or(facts.table_defaults.get(setting).map(String::as_str));
-    if window.map_or(table.is_replicated(), |window| window != "0") {
+    let value = |name| sql::setting(&table.engine_full, name).or(facts.table_defaults.get(name).map(String::as_str));
+    let window = if table.is_replicated() { "replicated_deduplication_window" } else { WINDOW };
+    let mut changes = Vec::new();
+    if !value(window).map_or(table.is_replicated(), is_on) {
+        changes.push(format!("{window} = {WINDOW_SIZE}"));
+    }
+    // The table's own setting beats the insert's, and the batch is then merged with others.
+    if value("async_insert").is_some_and(is_on) {
+        changes.push("async_insert = 0".into());
+    }
+    if changes.is_empty() {
         return Guarantee::ExactlyOnce;
     }
     let cluster = distributed
         .map_or(String::new(), |distributed| format!(" ON CLUSTER {}", sql::identifier(&distributed.cluster)));
-    let cure = format!("ALTER TABLE {}{cluster} MODIFY SETTING {setting} = {WINDOW_SIZE}", name.sql());
+    let cure = format!("ALTER TABLE {}{cluster} MODIFY SETTING {}", name.sql(), changes.join(", "));
     Guarantee::AtLeastOnce(format!("a lost reply can double a batch; for exactly once, run: {cure}"))
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use bytes::{Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
-use super::facts::{IGNORES_VIEW_ERRORS, TOKEN};
 use super::http::Request;
+use super::settings::{IGNORES_VIEW_ERRORS, TOKEN, TOKEN_PER_VIEW};
+use super::upsert::DELETE_FLAG;
 use super::{Failure, Host, Table, Verdict};
 use crate::config::{Address, Compression};
 use crate::encode::Encoded;
@@ -86,7 +87,7 @@ impl Insert {
     /// Whether the table still has its columns as it takes them to be.
     pub fn fits(&self, columns: &[Declaration]) -> bool {
         let by_name: std::collections::HashMap<_, _> = columns.iter().map(|column| (&column.name, column)).collect();
-        self.columns.iter().all(|column| column.name == "_delete_flag_" || by_name.get(&column.name) == Some(&column))
+        self.columns.iter().all(|column| column.name == DELETE_FLAG || by_name.get(&column.name) == Some(&column))
     }
 }
 
@@ -115,16 +116,25 @@ impl Host {
                 format!("the columns of {} on {} are not as expected", insert.table, self.address),
             ));
         }
+        let mut settings = facts.insert_settings.clone();
+        settings.extend(switch.map(|name| (name.to_owned(), "1".to_owned())));
+        let mut token = Some(insert.token.as_str()).filter(|_| facts.has_tokens());
+        if token.is_some() && !insert.deduplicates && !facts.has_setting(TOKEN_PER_VIEW) {
+            let table = self.table(&insert.table).map_err(before_sending)?;
+            // The token would do nothing for the table, and could cost its views their rows.
+            if table.is_some_and(|table| table.storage().views.len() > 1) {
+                token = None;
+                settings.insert("insert_deduplicate".into(), "0".into());
+            }
+        }
         let gzip = insert.compression == Compression::Gzip;
         let own = [
             ("query", insert.statement.as_deref()),
             ("query_id", Some(&insert.token)),
             ("decompress", Some("1").filter(|_| !gzip)),
-            (TOKEN, Some(insert.token.as_str()).filter(|_| facts.has_tokens())),
+            (TOKEN, token),
         ];
         let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
-        let mut settings = facts.insert_settings.clone();
-        settings.extend(switch.map(|name| (name.to_owned(), "1".to_owned())));
         let parameters: Vec<_> = own.chain(settings).collect();
         let repeatable = insert.deduplicates;
         let request = Request {

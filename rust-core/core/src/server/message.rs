@@ -16,6 +16,8 @@ pub(super) struct Message<'a> {
     pub views: Vec<&'a str>,
     /// It is worded as by servers that write the table before they begin with its views.
     pub is_old_style: bool,
+    /// Some of those servers use the same words for a view that fails before the table is written, and after.
+    pub is_untimed: bool,
 }
 
 fn regex(pattern: &str) -> Regex {
@@ -36,7 +38,7 @@ impl<'a> Message<'a> {
             ))
         });
         static VIEW: LazyLock<Regex> = LazyLock::new(|| {
-            regex(r#"[:,] while pushing to view ((?:`[^`'":]+`|[^\s`'":,])+)(?: \([0-9a-f-]{36}\))?$"#)
+            regex(r#"[:,] while (pushing|write prefix) to view ((?:`[^`'":]+`|[^\s`'":,])+)(?: \([0-9a-f-]{36}\))?$"#)
         });
         let text = text.trim();
         let start = START.captures(text).expect("it matches the empty text");
@@ -46,13 +48,14 @@ impl<'a> Message<'a> {
         if start.name("remote").is_some() {
             words = words.rsplit_once(" Stack trace:\n").map_or(words, |(words, _)| words.trim_end_matches('.'));
         }
-        let mut views = Vec::new();
+        let (mut views, mut is_untimed) = (Vec::new(), false);
         while let Some(found) = VIEW.captures(words) {
-            views.extend(found.get(1).map(|view| view.as_str()));
+            is_untimed |= &found[1] != "pushing";
+            views.extend(found.get(2).map(|view| view.as_str()));
             words = &words[..words.len() - found[0].len()];
         }
         let is_old_style = start[0].contains("e.displayText()");
-        Message { words, name: end.name("name").map(|name| name.as_str()), views, is_old_style }
+        Message { words, name: end.name("name").map(|name| name.as_str()), views, is_old_style, is_untimed }
     }
 
     pub fn starts_with(&self, any: &[&str]) -> bool {

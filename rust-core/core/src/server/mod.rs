@@ -1,6 +1,7 @@
 //! Talks to ClickHouse: which hosts answer, what they can do, what their tables look like.
 
 mod catalog;
+mod credentials;
 mod ddl;
 mod definition;
 mod facts;
@@ -10,6 +11,7 @@ mod host;
 mod http;
 mod insert;
 mod message;
+mod settings;
 mod table;
 mod upsert;
 mod verdict;

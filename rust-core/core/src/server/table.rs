@@ -1,9 +1,11 @@
 //! A table as one host describes it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
+use super::settings::READS_JSON_AS_TEXT;
 use super::{Facts, Failure, Guarantee, Host, guarantee, upsert};
-use crate::schema::{Column, Declaration, Schema, TableName, sql};
+use crate::schema::{Column, Declaration, Schema, TableName, Type, sql};
 use crate::shard::Placements;
 use crate::shard::key::Key;
 
@@ -18,6 +20,8 @@ pub struct Table {
     pub guarantee: Guarantee,
     /// Why it cannot take this sink's rows.
     pub unfit: Option<String>,
+    /// The log has spoken of this reading of it.
+    pub is_announced: AtomicBool,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -43,6 +47,14 @@ pub struct Distributed {
     /// This host's own local table, if it has one.
     pub local_description: Option<Description>,
     pub placements: Placements,
+}
+
+impl Table {
+    /// That of the table which keeps the rows, as far as this host can tell.
+    pub fn storage(&self) -> &Description {
+        let local = self.distributed.as_ref().and_then(|distributed| distributed.local_description.as_ref());
+        local.unwrap_or(&self.description)
+    }
 }
 
 impl Description {
@@ -144,7 +156,8 @@ impl Host {
             None => Arc::new(schema),
         };
         let guarantee = guarantee::judge(name, &description, distributed.as_ref(), &facts);
-        Ok(Some(Table { name: name.clone(), description, schema, earlier_orders, distributed, guarantee, unfit }))
+        let (name, is_announced) = (name.clone(), AtomicBool::new(false));
+        Ok(Some(Table { name, description, schema, earlier_orders, distributed, guarantee, unfit, is_announced }))
     }
 
     fn read_distributed(&self, description: &Description) -> Result<Option<Distributed>, Failure> {
@@ -174,11 +187,18 @@ pub(super) fn is_named(name: &TableName, table_column: &str) -> String {
 
 fn schema(declarations: &[Declaration], facts: &Facts) -> Schema {
     let (insertable, computed): (Vec<_>, Vec<_>) = declarations.iter().cloned().partition(Declaration::is_insertable);
+    let mut columns: Vec<_> = insertable.into_iter().map(Column::new).collect();
+    // The first servers with these types have binary forms of their own for them.
+    for column in columns.iter_mut().filter(|_| !facts.is_on(READS_JSON_AS_TEXT)) {
+        if column.ty.contains(|ty| matches!(ty, Type::Json(_) | Type::Dynamic)) {
+            column.ty = Type::Unsupported(column.declared.type_name.clone());
+        }
+    }
     Schema {
-        columns: insertable.into_iter().map(Column::new).collect(),
+        columns,
         computed: computed.into_iter().map(|column| column.name).collect(),
         server_zone: facts.zone.clone(),
-        wide_dates: facts.wide_dates,
+        days: facts.days,
         upsert: None,
     }
 }

@@ -8,7 +8,7 @@ use crate::schema::{Column, Schema, Type, UpsertColumns, sql};
 use crate::shard::key::Key;
 
 /// ByteHouse takes this column in an insert, though no table declares it.
-const DELETE_FLAG: &str = "_delete_flag_";
+pub(super) const DELETE_FLAG: &str = "_delete_flag_";
 
 pub(super) fn apply(
     config: &Upsert,

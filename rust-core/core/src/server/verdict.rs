@@ -30,8 +30,9 @@ impl Verdict {
 /// How far a request got.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
-    /// The body was not sent whole, and the server stores nothing of a cut one.
     NotSent,
+    /// The body was not sent whole, and the server stores nothing of a cut one.
+    CutOff,
     NoAnswer,
     /// An answer that is no success. ClickHouse's own have a code.
     Answer {
@@ -43,7 +44,7 @@ pub enum Ending {
 /// `text` is the server's message.
 pub fn classify(ending: Ending, text: &str) -> Verdict {
     let code = match ending {
-        Ending::NotSent => return Verdict::Retry,
+        Ending::NotSent | Ending::CutOff => return Verdict::Retry,
         Ending::Answer { code: Some(code), .. } => code,
         Ending::Answer { status: 429, .. } => return Verdict::Retry,
         Ending::Answer { status: 408 | 499, .. } => return Verdict::Unknown,
@@ -52,7 +53,10 @@ pub fn classify(ending: Ending, text: &str) -> Verdict {
     };
     let message = Message::parse(text);
     match (cause(code, &message), code) {
+        // A shard that dies may have stored its part.
+        (_, 32 | 33) if is_from_shard(text) => Verdict::Unknown,
         (verdict, _) if message.views.is_empty() => verdict,
+        (verdict, _) if message.is_untimed && !verdict.is_about_rows() => Verdict::Unknown,
         _ if message.is_old_style => Verdict::View,
         // Newer servers ask each view's target whether it is ready before they write the table. And a query that is
         // cancelled or runs out of time stops wherever it is.
@@ -61,10 +65,27 @@ pub fn classify(ending: Ending, text: &str) -> Verdict {
     }
 }
 
+/// Whether the message comes from behind a Distributed table, whose other shards may have stored their part.
+pub(super) fn is_from_shard(text: &str) -> bool {
+    text.contains("Insertion status") || text.contains("Received from")
+}
+
+/// Whether the table has the rows of a view's error that [`classify`] leaves in doubt. `asks_first` says that the
+/// server asks each view's target whether it is ready before it writes the table.
+pub(super) fn follows_the_write(code: u32, message: &Message, asks_first: bool) -> bool {
+    match code {
+        _ if message.views.is_empty() || message.is_untimed => false,
+        159 | 394 => false,
+        // A view's query is checked when it runs.
+        497 => message.words.contains("grant SELECT"),
+        _ => !asks_first,
+    }
+}
+
 /// What the error would mean if it were the table's own, and not a view's.
 pub(super) fn cause(code: u32, message: &Message) -> Verdict {
     match code {
-        3 | 40 | 201 | 202 | 203 | 271 | 285 | 286 | 354 | 473 | 561 | 618 | 745 => Verdict::Retry,
+        3 | 40 | 201 | 202 | 203 | 271 | 285 | 354 | 473 | 561 | 618 | 745 => Verdict::Retry,
         252 if message.starts_with(&["Too many partitions"]) => Verdict::Partitions,
         252 => Verdict::Retry,
         117 if message.is_about_header() => Verdict::StaleSchema,
@@ -101,6 +122,15 @@ mod tests {
             (117, "Cannot parse JSON: (at row 7)", Verdict::Rows),
             (36, "Dictionary (`d.x`) not found: while executing 'FUNCTION dictGet()'", Verdict::SetUp),
             (395, "no: while pushing to view d.v", Verdict::View),
+            (32, "Attempt to read after eof", Verdict::StaleSchema),
+            (
+                32,
+                "Attempt to read after eof: Insertion status:\nWrote 1 blocks and 1 rows on shard 0",
+                Verdict::Unknown,
+            ),
+            (286, "Another quorum insert has been already started", Verdict::Unknown),
+            (469, "Constraint `c` is violated: while write prefix to view d.v", Verdict::View),
+            (60, "Table d.u doesn't exist: while write prefix to view d.v", Verdict::Unknown),
             (516, "Authentication failed", Verdict::SetUp),
             (530, "no kin of 53", Verdict::Unknown),
         ];

@@ -137,13 +137,14 @@ impl Sharder {
     /// The rows of each shard, and last those whose key is a DEFAULT that only the server knows.
     /// `turn` counts the batches.
     pub fn split(&self, encoded: &Encoded, rows: &[u32], turn: u64) -> Vec<Vec<u32>> {
-        let total: u64 = self.shards.iter().map(|shard| shard.weight).sum();
+        let ends = self.shards.iter().scan(0, |end, shard| {
+            *end += shard.weight;
+            Some(*end)
+        });
+        let ends: Vec<u64> = ends.collect();
         let shard_of = |key: u64| {
-            let mut ends = self.shards.iter().scan(0, |end, shard| {
-                *end += shard.weight;
-                Some(*end)
-            });
-            ends.position(|end| key % total < end).unwrap_or(0)
+            let slot = key % ends[ends.len() - 1];
+            ends.partition_point(|end| *end <= slot)
         };
         let mut parts = vec![Vec::new(); self.shards.len() + 1];
         match &self.rule {

@@ -13,13 +13,10 @@ use zone::OffsetCache;
 use super::Why;
 use super::number::{Digits, NOT_A_NUMBER, OUT_OF_RANGE};
 use crate::config::{ColumnRule, Input};
-use crate::schema::{Schema, Type};
+use crate::schema::{Days, Schema, Type};
 
 const DAY: i64 = 86_400;
 const NANOS: i64 = 1_000_000_000;
-/// Days from 1970 to the first and last day that Date32 and DateTime64 hold.
-const NARROW_DAYS: (i64, i64) = (-25_567, 120_529);
-const WIDE_DAYS: (i64, i64) = (-719_162, 2_932_896);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EpochUnit {
@@ -63,7 +60,7 @@ pub(super) struct TimeReader {
     /// Counts before the column's own zone.
     zone: Option<TimeZone>,
     server_zone: TimeZone,
-    days: (i64, i64),
+    days: Days,
     offsets: OffsetCache,
     habit: spelling::Habit,
 }
@@ -75,7 +72,7 @@ impl TimeReader {
             unit: rule.unit,
             zone: rule.timezone.clone().or_else(|| input.timezone.clone()),
             server_zone: schema.server_zone.clone(),
-            days: if schema.wide_dates { WIDE_DAYS } else { NARROW_DAYS },
+            days: schema.days,
             offsets: OffsetCache::default(),
             habit: Default::default(),
         }
@@ -83,8 +80,7 @@ impl TimeReader {
 
     #[inline(never)]
     pub fn write(&mut self, ty: &Type, text: &[u8], out: &mut Vec<u8>) -> Result<(), Why> {
-        let within =
-            |days: i64, (first, last): (i64, i64)| (first..=last).contains(&days).then_some(days).ok_or(OUT_OF_RANGE);
+        let within = |days: i64, Days(first, last)| (first..=last).contains(&days).then_some(days).ok_or(OUT_OF_RANGE);
         match ty {
             Type::DateTime(zone) => {
                 let (seconds, _) = self.instant(text, zone.as_ref())?;
