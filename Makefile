@@ -56,7 +56,7 @@ chaos: build $(VENV_READY) ## Check that faults lose and double nothing (ARGS=--
 dist: build $(VENV_READY) ## Put tarballs for old Linux on x86-64 and aarch64 in dist/release/ (ARGS="--only x86_64")
 	@$(RUN) -m release $(ARGS)
 
-test-dist: $(VENV_READY) ## Try what `make dist` built on every Flume and Java, on old glibc and on emulated CPUs
+test-dist: $(VENV_READY) ## Try what `make dist` built on every Flume and Java, on old glibc, emulated CPUs and older ClickHouse
 	$(PYTEST) -m release $(ARGS)
 
 clean: ## Remove all that was built or fetched

@@ -138,10 +138,10 @@ def test_native_dictionaries_outgrow_each_index_width(modern, start_agent):
     assert [modern.value(f"SELECT countIf(v = 'key' || toString(n)) FROM t{size}") for size in sizes] == sizes
 
 
-def test_only_variant_dynamic_and_enum_keep_an_insert_out_of_native(modern, start_agent, start_proxy):
+def test_only_a_few_types_keep_an_insert_out_of_native(modern, start_agent, start_proxy):
     plain = [name for name in SCALARS if name not in ENUMS]
-    compound = ["Map(String, Array(Tuple(a LowCardinality(Nullable(String)))))", "JSON", *SHAPES]
-    schemas = [plain + compound, ["Variant(String, UInt8)"], ["Dynamic"], ENUMS]
+    compound = ["Map(String, Array(Tuple(LowCardinality(Nullable(String)))))", "JSON", *SHAPES]
+    schemas = [plain + compound, ["Variant(String, UInt8)"], ["Dynamic"], ["Tuple(a UInt8)"], ENUMS]
     proxy, parcels = start_proxy(modern), []
     keys = {"host": proxy.host, "wireFormat": "Native", "format": "tsv"}
     for number, types in enumerate(schemas):

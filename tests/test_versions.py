@@ -1,5 +1,8 @@
-"""One jar on every Flume 1.x in use, on old and new Java, and as a Maven dependency."""
+"""One jar on every Flume 1.x in use, on old and new Java, as a Maven dependency, and with older ClickHouse."""
 
+import os
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -7,6 +10,7 @@ import pytest
 from release import archives
 from rig import FLUME_VERSIONS, ROOT, Client, conda, conf, flume_home, pipeline
 from rig.embedded import java_host, run_host
+from rig.engine import OLDER_RELEASES
 
 JAVA_VERSIONS = (8, 11, 17, 25)
 
@@ -37,6 +41,19 @@ def test_older_flume(modern, start_agent, flume):
 @pytest.mark.parametrize("flume", FLUME_VERSIONS)
 def test_the_tarball_on_every_flume_and_java(modern, start_agent, flume, java):
     ship_packs_through_a_file_channel(modern, start_agent, version=flume, java=str(conda.java(java)), layout="absent")
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("version", OLDER_RELEASES)
+def test_views_refusals_and_alters_on_older_clickhouse(version):
+    files = [ROOT / f"tests/test_{name}.py" for name in ("views", "refusals", "alter")]
+    # 24.8 has no JSON column to speak of, and before 25.6 no resend can prove that the table has the rows.
+    left_out = {"24.8": ["json_column", "who_threw", "proof"], "25.5": ["who_threw", "proof"]}.get(version, [])
+    chosen = " and ".join(f"not {word}" for word in ["legacy", "distributed", *left_out])
+    env = {name: value for name, value in os.environ.items() if name != "CLICKHOUSE_URL"}
+    command = [sys.executable, "-m", "pytest", "--quiet", "-k", chosen, *files]
+    done = subprocess.run(command, env=env | {"CLICKHOUSE_VERSION": version}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-6000:]
 
 
 def test_the_jar_is_java_8_bytecode():

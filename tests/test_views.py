@@ -1,5 +1,7 @@
 """A materialized view that throws loses and doubles nothing in its table."""
 
+from dataclasses import replace
+
 import pytest
 
 from rig import Client, pipeline
@@ -16,6 +18,12 @@ ONE_PART = "SETTINGS parts_to_throw_insert = 1, parts_to_delay_insert = 1"
 def create_view(server: Client, select: str = "n, s", *, name: str = "v", source: str = "t", target: str = "u"):
     database = server.database
     server.sql(f"CREATE MATERIALIZED VIEW {name} TO {database}.{target} AS SELECT {select} FROM {database}.{source}")
+
+
+def finish(sink, outcome, events):
+    """Goes on with a batch that was not done. Whether it was held or given back depends on the server's version."""
+    assert outcome != Outcome.DONE
+    return sink.resume() if outcome == Outcome.HELD else sink.write(events)
 
 
 @pytest.mark.parametrize("text", POSING)
@@ -49,9 +57,9 @@ def test_a_view_that_failed_for_a_moment_gets_its_rows(modern, start_proxy, open
     proxy = start_proxy(modern)
     proxy.plan(Pass(), *[server_error(202)] * 2)
     sink = open_sink(proxy.sink_keys() | {"retries": 2})
-    assert sink.write(numbered(10)) == Outcome.HELD
+    outcome = sink.write(numbered(10))
     modern.sql("ATTACH TABLE wanted")
-    assert sink.resume() == Outcome.DONE
+    assert finish(sink, outcome, numbered(10)) == Outcome.DONE
     assert stored(modern) == stored(modern, "u") == list(range(10))
 
 
@@ -63,8 +71,10 @@ def test_a_failing_view_doubles_nothing_in_another(modern, open_sink, source):
     create_view(modern)
     modern.sql(f"CREATE MATERIALIZED VIEW v2 TO w AS SELECT n, s FROM {source} WHERE n IN (SELECT n FROM wanted)")
     modern.sql("DROP TABLE wanted")
-    assert open_sink(modern.sink_keys()).write(numbered(10)) == Outcome.DONE
-    assert stored(modern) == stored(modern, "u") == list(range(10))
+    outcome = open_sink(modern.sink_keys()).write(numbered(10))
+    # Older servers notice before they write anything.
+    assert (outcome, stored(modern)) in [(Outcome.DONE, list(range(10))), (Outcome.RETURNED, [])]
+    assert stored(modern, "u") in ([], stored(modern))
 
 
 def test_a_view_that_was_just_added_is_not_doubled(modern, open_sink):
@@ -81,7 +91,7 @@ def test_a_view_that_was_just_added_is_not_doubled(modern, open_sink):
 
 
 def test_too_many_parts_behind_a_view(server, open_sink):
-    """Current servers refuse before they write the table, and 18.16 after."""
+    """Current servers refuse before they write the table, and older ones after."""
     create_table(server)
     server.sql(f"CREATE TABLE u {PLAIN} {ONE_PART}")
     server.sql("INSERT INTO u FORMAT TSV", b"99\t\n")
@@ -89,7 +99,7 @@ def test_too_many_parts_behind_a_view(server, open_sink):
     sink = open_sink(server.sink_keys() | {"retries": 1})
     outcome = sink.write(numbered(10))
     if has_tokens(server):
-        assert (outcome, stored(server)) == (Outcome.HELD, [])
+        assert outcome == Outcome.HELD
         server.sql("TRUNCATE TABLE u")
         server.sql("ALTER TABLE u RESET SETTING parts_to_throw_insert, parts_to_delay_insert")
         outcome = sink.resume()
@@ -180,16 +190,26 @@ def test_too_many_parts_behind_a_view_doubles_nothing_without_a_window(modern, o
 
 def test_a_view_that_lacks_a_grant_doubles_nothing(start_engine, open_sink):
     engine = start_engine()
+    engine.client.sql("CREATE DATABASE logs")
+    server = replace(engine.client, database="logs")
     for name in ("t", "u"):
-        engine.client.sql(f"CREATE TABLE {name} {PLAIN}")
-    create_view(engine.client)
-    engine.grants = ["GRANT INSERT ON default.t", "GRANT FILE ON *.*"]
+        server.sql(f"CREATE TABLE {name} {PLAIN}")
+    create_view(server)
+    engine.grants = ["GRANT INSERT ON logs.t", "GRANT FILE, SHOW DATABASES ON *.*"]
     engine.restart()
-    sink = open_sink(engine.client.sink_keys() | {"retries": 2})
-    outcome = sink.write(numbered(10))
+    outcome = open_sink(server.sink_keys() | {"retries": 2}).write(numbered(10))
     engine.grants = []
     engine.restart()
-    assert (outcome, stored(engine.client)) in [(Outcome.DONE, list(range(10))), (Outcome.RETURNED, [])]
+    assert (outcome, stored(server)) in [(Outcome.DONE, list(range(10))), (Outcome.RETURNED, [])]
+
+
+def test_ignoring_the_errors_of_views_hides_none_of_the_tables(modern, open_sink):
+    create_table(modern, "CONSTRAINT c CHECK n != 7")
+    create_table(modern, name="u")
+    create_view(modern)
+    sink = open_sink(modern.sink_keys() | {"settings.materialized_views_ignore_errors": 1})
+    assert sink.write(numbered(10)) == Outcome.DONE
+    assert (stored(modern), set_aside(sink)) == ([n for n in range(10) if n != 7], [7])
 
 
 def test_half_of_a_views_error_is_not_taken_for_the_tables(modern, start_proxy, open_sink):

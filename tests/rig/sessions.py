@@ -4,7 +4,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import chdb
@@ -76,4 +76,6 @@ class Sessions:
                 after = dict(line.split("\t") for line in session.query(changed).decode().splitlines())
                 undone = (name for name, value in after.items() if before.get(name) != value)
                 session.set({name: quote(before[name]) if name in before else "DEFAULT" for name in undone})
-                session.query("USE default")
+                # A user with few grants may not go back, and has no use for it.
+                with suppress(RuntimeError):
+                    session.query("USE default")

@@ -49,7 +49,10 @@ impl Facts {
             WHERE name LIKE '%replicated_deduplication_window' OR name = 'async_insert'";
         Ok(Facts {
             version: about.text("version"),
-            server_id: host.value_if_known("serverUUID()")?.unwrap_or_else(|| host.address.to_string()),
+            server_id: host
+                .value_if_known("serverUUID()")?
+                .filter(|id| is_given(id))
+                .unwrap_or_else(|| host.address.to_string()),
             zone,
             days: days(host)?,
             abilities: Abilities {
@@ -72,8 +75,9 @@ impl Facts {
         self.has_setting(settings::TOKEN)
     }
 
+    /// And still report those of the table itself.
     pub fn can_ignore_view_errors(&self) -> bool {
-        self.has_setting(settings::IGNORES_VIEW_ERRORS)
+        self.has_setting(settings::IGNORES_VIEW_ERRORS) && self.has_setting(settings::LANDMARK)
     }
 
     pub fn resend_reaches_views(&self) -> bool {
@@ -89,6 +93,11 @@ impl Facts {
     pub fn is_on(&self, name: &str) -> bool {
         switch(&self.insert_settings, &self.profile, name) == Some(true)
     }
+}
+
+/// Where there is no UUID, the server shows one of zeros.
+pub(super) fn is_given(uuid: &str) -> bool {
+    uuid.bytes().any(|digit| !b"0-".contains(&digit))
 }
 
 /// `None` if the server has no such setting.

@@ -23,6 +23,7 @@ pub(super) const TOKEN_PER_VIEW: &str = "update_insert_deduplication_token_in_de
 /// tells of those changes.
 pub(super) const LANDMARK: &str = "output_format_native_use_flattened_dynamic_and_json_serialization";
 const WRITES_TABLE_FIRST: &str = "wait_for_part_commit_in_dependent_materialized_views";
+const REFUSES_ASYNC_VIEWS: &str = "throw_if_deduplication_in_dependent_materialized_views_enabled_with_async_insert";
 const DELAYED_STREAMS: &str = "max_insert_delayed_streams_for_parallel_write";
 /// As a value of `settings.<name>`, keeps the sink from sending that setting.
 const UNSET: &str = "unset";
@@ -71,7 +72,7 @@ pub(super) fn consulted() -> impl Iterator<Item = &'static str> {
         "deduplicate_insert",
         "max_insert_block_size",
         "max_threads",
-        "throw_if_deduplication_in_dependent_materialized_views_enabled_with_async_insert",
+        REFUSES_ASYNC_VIEWS,
         "distributed_ddl_task_timeout",
     ];
     PINS.iter().map(|pin| pin.0).chain(TURNED_OFF).chain(others)
@@ -94,7 +95,7 @@ pub(super) fn for_inserts(profile: &Settings, config: &Config) -> Settings {
     }
     if has(TOKEN_PER_VIEW) && is(REACHES_VIEWS, |value| value == 0.0) {
         pins.push((REACHES_VIEWS, "1"));
-        pins.push(("throw_if_deduplication_in_dependent_materialized_views_enabled_with_async_insert", "0"));
+        pins.push((REFUSES_ASYNC_VIEWS, "0"));
     }
     // On several threads, a view that throws can cancel the insert before the table has its rows.
     if has(TOKEN_PER_VIEW) && !has(WRITES_TABLE_FIRST) {
@@ -115,6 +116,11 @@ pub(super) fn for_inserts(profile: &Settings, config: &Config) -> Settings {
         settings.insert(name.to_owned(), value.clone());
     }
     settings.retain(|_, value| value != UNSET);
+    // Before the landmark, this also hides the errors of the table itself, and so loses its rows.
+    let ignores = profile.get(IGNORES_VIEW_ERRORS).map(|usual| settings.get(IGNORES_VIEW_ERRORS).unwrap_or(usual));
+    if !has(LANDMARK) && ignores.is_some_and(|value| is_on(value)) {
+        settings.insert(IGNORES_VIEW_ERRORS.into(), "0".into());
+    }
     settings
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::facts::is_given;
 use super::settings::READS_JSON_AS_TEXT;
 use super::{Facts, Failure, Guarantee, Host, guarantee, upsert};
 use crate::schema::{Column, Declaration, Schema, TableName, Type, sql};
@@ -108,9 +109,7 @@ impl Host {
         } else {
             // ON CLUSTER gives separate tables one id, so unless their storage is shared the server's counts too.
             let server = if engine.starts_with("Shared") { String::new() } else { self.facts()?.server_id.clone() };
-            Some(record.text("uuid"))
-                .filter(|id| id.bytes().any(|digit| !b"0-".contains(&digit)))
-                .map(|id| id + &server)
+            Some(record.text("uuid")).filter(|id| is_given(id)).map(|id| id + &server)
         };
         let views = record.list("dependencies_database").into_iter().zip(record.list("dependencies_table"));
         let views = views.map(|(database, view)| format!("{database}.{view}")).collect();
