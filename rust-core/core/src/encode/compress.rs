@@ -15,15 +15,14 @@ const HEADER: usize = 9;
 pub fn compress(raw: &[u8], method: Compression, room: &mut BytesMut) -> Bytes {
     const INFALLIBLE: &str = "compressing into enough memory cannot fail";
     match method {
-        Compression::None => block(0x02, raw.len(), raw.len(), room, |out| {
-            out.copy_from_slice(raw);
-            raw.len()
+        Compression::None => block(0x02, raw.len(), room, |room| room.extend_from_slice(raw)),
+        Compression::Lz4 => block(0x82, raw.len(), room, |room| {
+            let bound = lz4_flex::block::get_maximum_output_size(raw.len());
+            fill(room, bound, |out| lz4_flex::block::compress_into(raw, out).expect(INFALLIBLE));
         }),
-        Compression::Lz4 => block(0x82, raw.len(), lz4_flex::block::get_maximum_output_size(raw.len()), room, |out| {
-            lz4_flex::block::compress_into(raw, out).expect(INFALLIBLE)
-        }),
-        Compression::Zstd => block(0x90, raw.len(), zstd::zstd_safe::compress_bound(raw.len()), room, |out| {
-            zstd::bulk::compress_to_buffer(raw, out, 1).expect(INFALLIBLE)
+        Compression::Zstd => block(0x90, raw.len(), room, |room| {
+            let bound = zstd::zstd_safe::compress_bound(raw.len());
+            fill(room, bound, |out| zstd::bulk::compress_to_buffer(raw, out, 1).expect(INFALLIBLE));
         }),
         Compression::Gzip => {
             let mut member = GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -32,17 +31,20 @@ pub fn compress(raw: &[u8], method: Compression, room: &mut BytesMut) -> Bytes {
     }
 }
 
-/// `write` fills at most `bound` bytes with the payload, and says how many.
-fn block(
-    method: u8,
-    raw_length: usize,
-    bound: usize,
-    room: &mut BytesMut,
-    write: impl FnOnce(&mut [u8]) -> usize,
-) -> Bytes {
-    room.resize(CHECKSUM + HEADER + bound, 0);
-    let length = HEADER + write(&mut room[CHECKSUM + HEADER..]);
-    room.truncate(CHECKSUM + length);
+/// `write` fills at most `bound` more bytes, and says how many.
+fn fill(room: &mut BytesMut, bound: usize, write: impl FnOnce(&mut [u8]) -> usize) {
+    let start = room.len();
+    room.resize(start + bound, 0);
+    let length = write(&mut room[start..]);
+    room.truncate(start + length);
+}
+
+fn block(method: u8, raw_length: usize, room: &mut BytesMut, append_payload: impl FnOnce(&mut BytesMut)) -> Bytes {
+    // While it is empty, so that it can start over at the front of its memory.
+    room.reserve(CHECKSUM + HEADER + raw_length);
+    room.resize(CHECKSUM + HEADER, 0);
+    append_payload(room);
+    let length = room.len() - CHECKSUM;
     let (checksum, rest) = room.split_at_mut(CHECKSUM);
     rest[0] = method;
     rest[1..HEADER].copy_from_slice([length, raw_length].map(|size| (size as u32).to_le_bytes()).as_flattened());

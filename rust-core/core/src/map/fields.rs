@@ -29,24 +29,25 @@ pub(super) struct Field {
     children: HashMap<Box<[u8]>, usize>,
     /// What came first inside it and what came after it, last time. [`ROOT`] means nothing.
     first: usize,
-    next: usize,
-    /// `"name":`, or nothing if the name needs escapes.
+    pub next: usize,
+    /// `,"name":`, or nothing if the name needs escapes.
     json_key: Vec<u8>,
     /// The first 16 bytes of that, and a mask for those in use.
     json_start: (u128, u128),
 }
 
 impl Field {
-    /// The length of this field's key, if the text starts with it.
+    /// The length of this field's key, if the text starts with it. `FROM` is 0 with the comma before it, or else 1.
     #[inline(always)]
-    pub fn json_key_in(&self, text: &[u8]) -> Option<usize> {
-        let (start, mask) = self.json_start;
-        let length = self.json_key.len();
+    pub fn json_key_in<const FROM: usize>(&self, text: &[u8]) -> Option<usize> {
+        let (key, (start, mask)) = (self.json_key.get(FROM..).filter(|key| !key.is_empty())?, self.json_start);
         let found = match text.first_chunk() {
-            Some(chunk) if length <= 16 => u128::from_le_bytes(*chunk) & mask == start,
-            _ => text.starts_with(&self.json_key),
+            Some(chunk) if key.len() + FROM <= 16 => {
+                (u128::from_le_bytes(*chunk) ^ start >> (8 * FROM)) & mask >> (8 * FROM) == 0
+            }
+            _ => text.starts_with(key),
         };
-        (found && length > 0).then_some(length)
+        found.then_some(key.len())
     }
 }
 
@@ -170,7 +171,7 @@ impl Fields {
         let columns =
             exact.or_else(|| self.wanted.get(self.folded.get(&lower)?.as_ref()?)).cloned().unwrap_or_default();
         let plain = !name.iter().any(|byte| b"\"\\".contains(byte));
-        let json_key = if plain { [b"\"", name, b"\":"].concat() } else { Vec::new() };
+        let json_key = if plain { [b",\"", name, b"\":"].concat() } else { Vec::new() };
         let word =
             |byte: fn(u8) -> u8| json_key.iter().take(16).rev().fold(0, |word, b| word << 8 | u128::from(byte(*b)));
         self.name_bytes += path.len();

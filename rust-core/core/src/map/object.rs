@@ -1,7 +1,7 @@
 //! Maps JSON objects: keys to columns, nested objects to dotted columns, arrays of objects to Nested columns.
 
 use super::Rows;
-use super::fields::ROOT;
+use super::fields::{Field, ROOT};
 use super::row::RowMapper;
 use crate::event::{Event, Rejection};
 use crate::parse::json::{self, Reader, SyntaxError};
@@ -74,18 +74,25 @@ impl RowMapper {
         while more {
             reader.peek();
             let guess = self.fields.predicted(parent, index);
-            index = match self.fields.list[guess].json_key_in(reader.rest()) {
+            index = match self.fields.list[guess].json_key_in::<1>(reader.rest()) {
                 Some(length) => {
                     reader.advance(length);
                     guess
                 }
                 None => self.look_up(parent, index, reader.key()?.detached())?,
             };
-            let value = reader.value()?;
-            if self.fields.list[index].has_children {
-                self.nested(index, value.detached(), kept, rows)?;
-            } else if !self.known_field(index, value, rows) && !kept {
-                self.unknown_field(index, value.detached())?;
+            // As long as keys come as they did before, with no space around the comma.
+            loop {
+                let value = reader.value()?;
+                let Field { has_children, next, .. } = self.fields.list[index];
+                if has_children {
+                    self.nested(index, value.detached(), kept, rows)?;
+                } else if !self.known_field(index, value, rows) && !kept {
+                    self.unknown_field(index, value.detached())?;
+                }
+                let Some(length) = self.fields.list[next].json_key_in::<0>(reader.rest()) else { break };
+                reader.advance(length);
+                index = next;
             }
             more = reader.more(b'}')?;
         }
