@@ -175,6 +175,16 @@ def test_lost_replies_and_a_busy_server_double_nothing(modern, start_proxy, tmp_
     assert stored(modern, "id") == [(n,) for n in range(400)]
 
 
+def test_changes_of_one_version_are_loaded_in_order(modern, start_proxy, tmp_path):
+    proxy = start_proxy(modern)
+    proxy.plan(faults.Pass(), faults.Stall(0.3, stored=False))
+    keys = {"writeMode": "upsert", "changeFormat": "maxwell", "versionField": "ts", "batchSize": 1}
+    columns, engine = "id UInt32, n UInt32, v UInt64, gone UInt8", "ReplacingMergeTree(v, gone) ORDER BY id"
+    changes = [json.dumps({"type": "update", "ts": 1, "data": {"id": 1, "n": n}}) for n in range(8)]
+    table(modern, tmp_path, columns, engine, via=proxy, **keys)("load", "--threads", 4, "-", stdin="\n".join(changes))
+    assert modern.rows("SELECT n FROM t FINAL") == [(7,)]
+
+
 def test_a_load_that_gives_up_says_what_is_stored(modern, start_proxy, tmp_path):
     proxy = start_proxy(modern)
     cli = table(modern, tmp_path, via=proxy, batchSize=100, retries=0)

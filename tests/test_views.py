@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from rig import Client, pipeline
+from rig import Client, conf, pipeline
 from rig.errors import POSING
 from rig.faults import CutReply, LoseReply, Pass, server_error
 from rig.library import Outcome
@@ -151,6 +151,18 @@ def test_the_table_has_its_rows_before_views_on_other_threads_throw(start_engine
     sink = open_sink(server.sink_keys())
     assert {sink.write(numbered(500)) for _ in range(60)} == {Outcome.DONE}
     assert server.count() == 60 * 500
+
+
+def test_settings_that_let_a_view_cancel_the_insert_cost_duplicates_and_no_rows(modern, open_sink):
+    for name in ("t", "u", "w"):
+        modern.sql(f"CREATE TABLE {name} {PLAIN}")
+    create_view(modern, THROWS_AT_7)
+    create_view(modern, name="v2", target="w")
+    settings = {"wait_for_part_commit_in_dependent_materialized_views": "unset", "parallel_view_processing": 1}
+    sink = open_sink(modern.sink_keys() | conf.prefixed("settings", settings | {"max_threads": 8}))
+    for start in range(100, 4100, 100):
+        assert sink.write([*numbered(start + 100, start), {"n": 7}]) == Outcome.DONE
+    assert set(stored(modern)) == {7, *range(100, 4100)}
 
 
 def test_a_resend_doubles_nothing_in_the_targets_of_views(modern, start_proxy, open_sink):

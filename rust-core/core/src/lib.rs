@@ -16,6 +16,7 @@ pub mod parse;
 pub mod schema;
 pub mod server;
 pub mod shard;
+pub mod shard_key;
 pub mod state;
 pub mod support;
 

@@ -144,11 +144,10 @@ fn threads(sink: &Sink, args: &LoadArgs) -> usize {
 /// Whether the order of arrival settles which of a key's rows is the last.
 fn needs_order(sink: &Sink) -> bool {
     if let Some(upsert) = &sink.config().upsert {
-        return upsert.version_field.is_none();
+        return upsert.need_of_order().is_some();
     }
     let Ok(Some(Destination { table, .. })) = find_table(sink) else { return false };
-    let local = table.distributed.as_ref().and_then(|distributed| distributed.local_description.as_ref());
-    let engine = sql::call(&local.unwrap_or(&table.description).engine_full);
+    let engine = sql::call(&table.storage().engine_full);
     match engine.name.trim_start_matches("Replicated").trim_start_matches("Shared") {
         "ReplacingMergeTree" => own_arguments(&engine).is_empty(),
         family => ["CollapsingMergeTree", "CoalescingMergeTree"].contains(&family),

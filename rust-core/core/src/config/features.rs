@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::connection::{Address, addresses};
 use super::reader::Reader;
-use crate::shard::hash::Function;
+use crate::shard_key::hash::Function;
 
 #[derive(Clone)]
 pub struct Sharding {
@@ -70,6 +70,15 @@ pub struct Upsert {
 }
 
 impl Upsert {
+    /// Why its changes must be stored in the order of their arrival, if they must.
+    pub fn need_of_order(&self) -> Option<&'static str> {
+        if self.version_field.is_none() {
+            Some("without `versionField`, the order of arrival settles which change is the last")
+        } else {
+            self.change_format.map(|_| "two changes can have one version, and then the later insert counts")
+        }
+    }
+
     pub(super) fn read(keys: &mut Reader) -> Option<Self> {
         let enabled = keys.choice("writeMode", &[("insert", false), ("upsert", true)]) == Some(true);
         let formats =

@@ -134,12 +134,8 @@ impl Config {
     pub fn workers(&self) -> (usize, Option<&'static str>) {
         let ordered = if self.input.multiline.is_some() {
             Some("a multi-line record can span two batches")
-        } else if self.upsert.as_ref().is_some_and(|upsert| upsert.version_field.is_none()) {
-            Some("without `versionField`, the order of arrival settles which change is the last")
-        } else if self.upsert.as_ref().is_some_and(|upsert| upsert.change_format.is_some()) {
-            Some("two changes can have one version, and then the later insert counts")
         } else {
-            None
+            self.upsert.as_ref().and_then(Upsert::need_of_order)
         };
         ordered.filter(|_| self.workers > 1).map_or((self.workers, None), |reason| (1, Some(reason)))
     }

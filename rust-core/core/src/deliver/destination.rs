@@ -28,7 +28,7 @@ impl Sink {
         if self.config.sharding.is_none() {
             return Ok(Destination { host, table, placement: None });
         }
-        let placement = Sharder::direct(&self.servers, &host, &table)?;
+        let placement = self.placements.direct(&self.servers, &host, &table)?;
         if let Err(obstacle) = &placement {
             self.reporter
                 .once(Level::Warn, format!("writing through {}, not to its shards, because {obstacle}", table.name));

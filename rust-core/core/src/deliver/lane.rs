@@ -9,7 +9,6 @@ use crate::encode::layout::{self, Inexpressible, Layout};
 use crate::encode::{Encoded, RowId};
 use crate::event::{PackId, Rejection};
 use crate::server::{Buffers, Failure, Guarantee, Host, Insert, Table, Verdict};
-use crate::shard::Sharder;
 
 pub(super) struct Lane<'a> {
     pub sink: &'a Sink,
@@ -58,8 +57,12 @@ impl Lane<'_> {
 
     /// The same rows as a parcel in doubt, under its token, if one insert can still carry them.
     pub fn remake(&self, rows: Vec<u32>, token: &str, buffers: &mut Buffers) -> Result<Option<Parcel>, Failure> {
-        let origin = Origin { token: Some(token.to_owned()), ..Origin::default() };
+        let origin = Origin { token: Some(token.to_owned()), ..self.origin() };
         Ok(if let [Ok(layout)] = &self.plan(rows)?[..] { Some(self.freeze(layout, &origin, buffers)) } else { None })
+    }
+
+    fn origin(&self) -> Origin {
+        Origin { may_mask_view: views::may_be_masked(self.table, self.encoded), ..Origin::default() }
     }
 
     fn plan(&self, rows: Vec<u32>) -> Result<Vec<Result<Layout, Inexpressible>>, Failure> {
@@ -78,8 +81,7 @@ impl Lane<'_> {
         let could_double =
             self.table.distributed.is_some() && matches!(self.table.guarantee, Guarantee::AtLeastOnce(_));
         let parts = could_double.then(|| self.by_shard(&rows)).flatten();
-        let may_mask_view = views::may_be_masked(self.table, self.encoded);
-        let origin = Origin { one_shard: parts.is_some(), may_mask_view, ..Origin::default() };
+        let origin = Origin { one_shard: parts.is_some(), ..self.origin() };
         self.push(parts.unwrap_or_else(|| vec![rows]), origin, stack, report)?;
         while let Some((layout, origin)) = stack.pop() {
             let mut parcel = self.freeze(&layout, &origin, buffers);
@@ -170,10 +172,8 @@ impl Lane<'_> {
 
     /// The rows that a Distributed table gives to each shard, if the sink can tell.
     fn by_shard(&self, rows: &[u32]) -> Option<Vec<Vec<u32>>> {
-        let sharder = Sharder::like_table(&self.sink.servers, self.host, self.table)
-            .ok()?
-            .ok()
-            .filter(|sharder| sharder.is_steady())?;
+        let placement = self.sink.placements.like_table(&self.sink.servers, self.host, self.table).ok()?;
+        let sharder = placement.ok().filter(|sharder| sharder.is_steady())?;
         let mut parts = sharder.split(self.encoded, rows, 0);
         parts.pop().is_some_and(|unplaced| unplaced.is_empty()).then_some(parts)
     }

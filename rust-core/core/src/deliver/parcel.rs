@@ -60,7 +60,15 @@ impl Parcel {
     /// One that the journal has from before a crash.
     pub fn recovered(insert: Insert, cover: Cover) -> Self {
         let fresh = Parcel::new(insert, Vec::new(), &[]);
-        Parcel { cover, in_doubt: true, spans_shards: true, attempts: 1, is_journalled: true, ..fresh }
+        Parcel {
+            cover,
+            in_doubt: true,
+            spans_shards: true,
+            may_mask_view: true,
+            attempts: 1,
+            is_journalled: true,
+            ..fresh
+        }
     }
 
     pub fn send(&mut self, sink: &Sink) -> Fate {

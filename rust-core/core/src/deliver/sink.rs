@@ -14,6 +14,7 @@ use crate::config::Config;
 use crate::map::Reading;
 use crate::metrics::Metrics;
 use crate::server::{Failure, Insert, Servers};
+use crate::shard::Placements;
 use crate::state::Slot;
 use crate::state::dead_letters::DeadLetters;
 use crate::state::journal::Journal;
@@ -38,6 +39,7 @@ pub struct Sink {
     pub(super) role: Role,
     pub(super) reading: Arc<Reading>,
     pub(super) servers: Servers,
+    pub(super) placements: Placements,
     pub(super) dead_letters: DeadLetters,
     pub(super) joiner: Option<Mutex<Joiner>>,
     pub(super) pace: Pace,
@@ -77,6 +79,7 @@ impl Sink {
             role,
             reading: Reading::of(&config),
             servers,
+            placements: Placements::default(),
             dead_letters: DeadLetters::of(&config),
             joiner: joiner.map(Mutex::new),
             pace: Pace::default(),

@@ -34,9 +34,12 @@ pub(super) fn settle(
     if doubles_nothing && may_resend && !cause.is_about_rows() && facts.resend_reaches_views() {
         return Err(failure);
     }
-    // ClickHouse does not promise that the table is written when a view throws, so where it is free, make sure.
-    match (doubles_nothing && facts.can_ignore_view_errors()).then(|| host.send_past_views(insert)) {
-        Some(Ok(())) => {}
+    // ClickHouse does not promise that the table is written when a view throws. So make sure, where that is free or
+    // there is reason to doubt it.
+    let must_prove = doubles_nothing || !facts.writes_table_before_views();
+    match (must_prove && facts.can_ignore_view_errors()).then(|| host.send_past_views(insert)) {
+        Some(Ok(())) if doubles_nothing => {}
+        Some(Ok(())) => sink.count_duplicate(insert, "a view threw, and only a resend could show that it has the rows"),
         Some(Err(own)) if !matches!(own.verdict, Verdict::SetUp | Verdict::View) => return Err(own),
         _ => sink.metrics().rows.add(insert.rows),
     }
@@ -47,16 +50,24 @@ pub(super) fn settle(
 /// Whether a view's error about these rows could look like the table's own. A server cuts a message at the words
 /// "Stack trace", even inside a value that it quotes, and the view's name comes last.
 pub(super) fn may_be_masked(table: &Table, encoded: &Encoded) -> bool {
-    let is_kept = table.distributed.is_none() && table.description.engine != "Null";
-    is_kept && !table.description.views.is_empty() && encoded.contains(b"Stack trace")
+    keeps_rows_and_has_views(table) && encoded.contains(b"Stack trace")
+}
+
+fn keeps_rows_and_has_views(table: &Table) -> bool {
+    table.distributed.is_none() && table.description.engine != "Null" && !table.description.views.is_empty()
 }
 
 /// Learns whose error it was. `Ok` means a view's, so the table has the rows.
 pub(super) fn unmask(sink: &Sink, host: &Host, insert: &Insert, failure: Failure) -> Result<(), Failure> {
-    if !host.facts().is_ok_and(|facts| facts.can_ignore_view_errors()) {
+    let has_views = matches!(host.table(&insert.table), Ok(Some(table)) if keeps_rows_and_has_views(&table));
+    if !has_views || !host.facts().is_ok_and(|facts| facts.can_ignore_view_errors()) {
         return Err(failure);
     }
-    host.send_past_views(insert)?;
+    match host.send_past_views(insert) {
+        // A profile may forbid that setting.
+        Err(own) if own.verdict == Verdict::SetUp => return Err(failure),
+        other => other?,
+    }
     if !insert.deduplicates {
         sink.count_duplicate(insert, "only a resend could tell its error from a view's");
     }

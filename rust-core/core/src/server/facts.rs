@@ -84,6 +84,14 @@ impl Facts {
         self.is_on(settings::REACHES_VIEWS)
     }
 
+    /// False if `settings.*` let a view that throws cancel an insert before the table has the rows.
+    pub fn writes_table_before_views(&self) -> bool {
+        let threads = self.insert_settings.get("max_threads").or(self.profile.get("max_threads"));
+        !self.has_setting(settings::LANDMARK)
+            || self.is_on(settings::WRITES_TABLE_FIRST)
+            || threads.is_some_and(|count| count == "1")
+    }
+
     /// Whether a view's target that is not ready may stop an insert before the table is written.
     pub fn asks_view_targets_first(&self) -> bool {
         self.has_setting(settings::LANDMARK)

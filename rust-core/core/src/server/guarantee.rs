@@ -59,11 +59,16 @@ pub(super) fn judge(
     if table.engine == "Buffer" {
         return Guarantee::Unconfirmed("a Buffer table loses its rows if the server dies".into());
     }
+    let local = distributed.and_then(|distributed| Some((&distributed.local, distributed.local_description.as_ref()?)));
+    let (name, table) = local.unwrap_or((name, table));
+    let cluster = distributed
+        .map_or(String::new(), |distributed| format!(" ON CLUSTER {}", sql::identifier(&distributed.cluster)));
+    let alter = format!("ALTER TABLE {}{cluster} MODIFY SETTING", name.sql());
     let has_own_window = !table.is_replicated() && sql::setting(&table.engine_full, WINDOW).is_some_and(is_on);
     // Those servers heed insert_deduplicate only in a Replicated table.
     if has_own_window && !facts.has_tokens() && !facts.has_setting("deduplicate_insert") {
-        let cure = format!("ALTER TABLE {} MODIFY SETTING {WINDOW} = 0", name.sql());
-        return Guarantee::Unconfirmed(format!("this server drops a batch that equals an earlier one; run: {cure}"));
+        let cause = "this server drops a batch that equals an earlier one";
+        return Guarantee::Unconfirmed(format!("{cause}; run: {alter} {WINDOW} = 0"));
     }
     if !facts.has_tokens() {
         return at_least_once("this server has no insert_deduplication_token, so a lost reply can double a batch");
@@ -72,16 +77,14 @@ pub(super) fn judge(
     if is_turned_off("insert_deduplicate") || is_turned_off("deduplicate_insert") || facts.is_on("async_insert") {
         return at_least_once("`settings.*` turn deduplication off, or async_insert on");
     }
-    let (name, table) = match distributed {
-        Some(Distributed { spreads_at_random: true, .. }) => {
-            return at_least_once(
-                "the sharding key or its DEFAULT is random; shard by a plain column, or set `writeLocalTable = true`",
-            );
-        }
-        Some(Distributed { local, local_description: Some(description), .. }) => (local, description),
-        Some(_) => return at_least_once("this host has no local table, so the shards' deduplication is unknown"),
-        None => (name, table),
-    };
+    if distributed.is_some_and(|distributed| distributed.spreads_at_random) {
+        return at_least_once(
+            "the sharding key or its DEFAULT is random; shard by a plain column, or set `writeLocalTable = true`",
+        );
+    }
+    if distributed.is_some() && local.is_none() {
+        return at_least_once("this host has no local table, so the shards' deduplication is unknown");
+    }
     if !table.engine.ends_with("MergeTree") {
         return Guarantee::AtLeastOnce(format!("the engine {} cannot deduplicate", table.engine));
     }
@@ -98,8 +101,6 @@ pub(super) fn judge(
     if changes.is_empty() {
         return Guarantee::ExactlyOnce;
     }
-    let cluster = distributed
-        .map_or(String::new(), |distributed| format!(" ON CLUSTER {}", sql::identifier(&distributed.cluster)));
-    let cure = format!("ALTER TABLE {}{cluster} MODIFY SETTING {}", name.sql(), changes.join(", "));
+    let cure = format!("{alter} {}", changes.join(", "));
     Guarantee::AtLeastOnce(format!("a lost reply can double a batch; for exactly once, run: {cure}"))
 }

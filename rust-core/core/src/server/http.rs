@@ -7,9 +7,9 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::{Agent, SendBody};
 
-use super::Ending;
 use super::credentials;
 use super::failure::{Failure, Privacy};
+use super::verdict::Ending;
 use crate::config::{Address, Connection};
 use crate::support::lock;
 

@@ -28,7 +28,7 @@ pub use host::{Host, Record};
 use http::Http;
 pub use insert::{Buffers, Insert};
 pub use table::{Distributed, Table};
-pub use verdict::{Ending, Verdict, classify};
+pub use verdict::Verdict;
 
 use crate::config::{Address, Config};
 use crate::metrics::Metrics;

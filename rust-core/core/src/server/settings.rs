@@ -22,7 +22,7 @@ pub(super) const TOKEN_PER_VIEW: &str = "update_insert_deduplication_token_in_de
 /// Never sent. It came just after ClickHouse rebuilt how it feeds views and how Native reads JSON, and nothing else
 /// tells of those changes.
 pub(super) const LANDMARK: &str = "output_format_native_use_flattened_dynamic_and_json_serialization";
-const WRITES_TABLE_FIRST: &str = "wait_for_part_commit_in_dependent_materialized_views";
+pub(super) const WRITES_TABLE_FIRST: &str = "wait_for_part_commit_in_dependent_materialized_views";
 const REFUSES_ASYNC_VIEWS: &str = "throw_if_deduplication_in_dependent_materialized_views_enabled_with_async_insert";
 const DELAYED_STREAMS: &str = "max_insert_delayed_streams_for_parallel_write";
 /// As a value of `settings.<name>`, keeps the sink from sending that setting.
@@ -93,7 +93,10 @@ pub(super) fn for_inserts(profile: &Settings, config: &Config) -> Settings {
             pins.push(("deduplicate_insert", "enable"));
         }
     }
-    if has(TOKEN_PER_VIEW) && is(REACHES_VIEWS, |value| value == 0.0) {
+    if has(TOKEN_PER_VIEW)
+        && !config.settings.iter().any(|(name, _)| name == TOKEN_PER_VIEW)
+        && is(REACHES_VIEWS, |value| value == 0.0)
+    {
         pins.push((REACHES_VIEWS, "1"));
         pins.push((REFUSES_ASYNC_VIEWS, "0"));
     }

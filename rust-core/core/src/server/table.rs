@@ -7,8 +7,7 @@ use super::facts::is_given;
 use super::settings::READS_JSON_AS_TEXT;
 use super::{Facts, Failure, Guarantee, Host, guarantee, upsert};
 use crate::schema::{Column, Declaration, Schema, TableName, Type, sql};
-use crate::shard::Placements;
-use crate::shard::key::Key;
+use crate::shard_key::Key;
 
 pub struct Table {
     pub name: TableName,
@@ -17,7 +16,7 @@ pub struct Table {
     pub schema: Arc<Schema>,
     /// The field orders that it had before it was altered, the latest first.
     pub earlier_orders: Vec<Vec<String>>,
-    pub distributed: Option<Distributed>,
+    pub distributed: Option<Arc<Distributed>>,
     pub guarantee: Guarantee,
     /// Why it cannot take this sink's rows.
     pub unfit: Option<String>,
@@ -47,7 +46,6 @@ pub struct Distributed {
     pub spreads_at_random: bool,
     /// This host's own local table, if it has one.
     pub local_description: Option<Description>,
-    pub placements: Placements,
 }
 
 impl Table {
@@ -128,14 +126,19 @@ impl Host {
     pub(super) fn read_table(&self, name: &TableName, previous: Option<&Table>) -> Result<Option<Table>, Failure> {
         let facts = self.facts()?;
         let Some(description) = self.describe(name)? else { return Ok(None) };
-        let distributed = self.read_distributed(&description)?;
+        let distributed = self.read_distributed(&description)?.map(Arc::new);
         let mut schema = schema(&description.columns, &facts);
         let mut unfit = None;
         if ["View", "Dictionary", "Merge"].contains(&description.engine.as_str()) {
             unfit = Some(format!("{name} takes no inserts: its engine is {}", description.engine));
         } else if let Some(config) = &self.config().upsert {
-            let applied =
-                upsert::apply(config, self.config().sharding.as_ref(), &description, distributed.as_ref(), &mut schema);
+            let applied = upsert::apply(
+                config,
+                self.config().sharding.as_ref(),
+                &description,
+                distributed.as_deref(),
+                &mut schema,
+            );
             unfit = applied.err().map(|problem| format!("{name} cannot take upserts: {problem}"));
         }
         let mut earlier_orders = previous.map_or(Vec::new(), |previous| previous.earlier_orders.clone());
@@ -154,7 +157,7 @@ impl Host {
             }
             None => Arc::new(schema),
         };
-        let guarantee = guarantee::judge(name, &description, distributed.as_ref(), &facts);
+        let guarantee = guarantee::judge(name, &description, distributed.as_deref(), &facts);
         let (name, is_announced) = (name.clone(), AtomicBool::new(false));
         Ok(Some(Table { name, description, schema, earlier_orders, distributed, guarantee, unfit, is_announced }))
     }
@@ -169,14 +172,7 @@ impl Host {
         let key = rest.first().map_or(Key::None, |expression| Key::parse(expression));
         let (cluster, local_description) = (sql::unquote(cluster), self.describe(&local)?);
         let spreads_at_random = key.can_vary(&description.columns);
-        Ok(Some(Distributed {
-            cluster,
-            local,
-            key,
-            spreads_at_random,
-            local_description,
-            placements: Placements::default(),
-        }))
+        Ok(Some(Distributed { cluster, local, key, spreads_at_random, local_description }))
     }
 }
 

@@ -5,7 +5,7 @@ use super::definition::Definition;
 use super::table::Description;
 use crate::config::{Sharding, Upsert};
 use crate::schema::{Column, Schema, Type, UpsertColumns, sql};
-use crate::shard::key::Key;
+use crate::shard_key::Key;
 
 /// ByteHouse takes this column in an insert, though no table declares it.
 pub(super) const DELETE_FLAG: &str = "_delete_flag_";

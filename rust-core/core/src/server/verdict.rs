@@ -60,7 +60,7 @@ pub fn classify(ending: Ending, text: &str) -> Verdict {
         _ if message.is_old_style => Verdict::View,
         // Newer servers ask each view's target whether it is ready before they write the table. And a query that is
         // cancelled or runs out of time stops wherever it is.
-        (Verdict::Retry, _) | (_, 159 | 164 | 225 | 242 | 394 | 497 | 774 | 999) => Verdict::Unknown,
+        (Verdict::Retry, _) | (_, 159 | 164 | 225 | 242 | 286 | 394 | 497 | 774 | 999) => Verdict::Unknown,
         _ => Verdict::View,
     }
 }
@@ -129,6 +129,7 @@ mod tests {
                 Verdict::Unknown,
             ),
             (286, "Another quorum insert has been already started", Verdict::Unknown),
+            (286, "Quorum for previous write has not been satisfied: while pushing to view d.v", Verdict::Unknown),
             (469, "Constraint `c` is violated: while write prefix to view d.v", Verdict::View),
             (60, "Table d.u doesn't exist: while write prefix to view d.v", Verdict::Unknown),
             (516, "Authentication failed", Verdict::SetUp),

@@ -1,20 +1,20 @@
 //! Sends each row to the shard that the Distributed engine would choose.
 
 mod cluster;
-pub mod hash;
-pub mod key;
+mod placements;
 mod proof;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 pub use cluster::Shard;
-use key::{Formula, Key};
+pub use placements::{Placement, Placements};
 
 use crate::config::Address;
 use crate::convert::write_default;
 use crate::encode::Encoded;
 use crate::schema::{Schema, TableName};
 use crate::server::{Distributed, Failure, Host, Servers, Table};
+use crate::shard_key::{Formula, Key};
 use crate::support::lock;
 
 /// How the rows of one Distributed table spread.
@@ -40,54 +40,7 @@ enum Rule {
 /// Why the sink cannot place the rows itself.
 pub type Obstacle = String;
 
-pub type Placement = Result<Arc<Sharder>, Obstacle>;
-
-/// What has been worked out for one reading of a Distributed table.
-#[derive(Default)]
-pub struct Placements {
-    like_table: OnceLock<Placement>,
-    direct: OnceLock<Placement>,
-}
-
-fn remembered(
-    known: &OnceLock<Placement>,
-    make: impl FnOnce() -> Result<Result<Sharder, Obstacle>, Failure>,
-) -> Result<Placement, Failure> {
-    let placement = known.get().cloned().map_or_else(|| make().map(|made| made.map(Arc::new)), Ok)?;
-    Ok(known.get_or_init(|| placement).clone())
-}
-
 impl Sharder {
-    /// Places rows as the table does, to learn which shard an insert through it would reach.
-    pub fn like_table(servers: &Servers, host: &Host, table: &Table) -> Result<Placement, Failure> {
-        let Some(distributed) = &table.distributed else {
-            return Ok(Err(format!("its engine is {}, not Distributed", table.description.engine)));
-        };
-        let key = &distributed.key;
-        remembered(&distributed.placements.like_table, || Self::new(servers, host, table, distributed, key.clone()))
-    }
-
-    /// Places rows for `writeLocalTable`, if that stores the same as the Distributed table would.
-    pub fn direct(servers: &Servers, host: &Host, table: &Table) -> Result<Placement, Failure> {
-        let Some(distributed) = &table.distributed else { return Self::like_table(servers, host, table) };
-        let config = servers.config().sharding.as_ref();
-        remembered(&distributed.placements.direct, || {
-            let result = match Self::new(servers, host, table, distributed, Key::in_force(config, &distributed.key))? {
-                Ok(sharder) => cluster::verify(servers, table, distributed, &sharder.shards)?.map(|()| sharder),
-                obstacle => obstacle,
-            };
-            // The Distributed table would place the rows by its own key, or refuse them for lack of one.
-            let has_no_other_way = config.is_some_and(|config| config.key.is_some()) || distributed.key == Key::None;
-            match result {
-                Err(obstacle) if has_no_other_way => {
-                    servers.expire_tables();
-                    Err(Failure::set_up(format!("cannot write to the shards of {}: {obstacle}", table.name)))
-                }
-                result => Ok(result),
-            }
-        })
-    }
-
     fn new(
         servers: &Servers,
         host: &Host,

@@ -1,11 +1,11 @@
 //! Compares our hash with the server's own on sample values.
 
-use super::key::Formula;
 use crate::config::Input;
 use crate::convert::Converter;
 use crate::parse::Value;
 use crate::schema::{Schema, Type, sql};
 use crate::server::{Failure, Host};
+use crate::shard_key::Formula;
 
 pub(super) fn agrees(host: &Host, formula: &Formula, schema: &Schema) -> Result<bool, Failure> {
     let Some(function) = formula.function else { return Ok(true) };

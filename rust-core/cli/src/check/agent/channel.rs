@@ -73,7 +73,7 @@ pub fn check(Component { prefix, keys }: &Component, feeders: &[&Component], con
 }
 
 pub fn check_sharing(conf: &SinkConf, channel: &str, config: &Config, checked: &mut Checked) {
-    let by_arrival = config.upsert.as_ref().is_some_and(|it| it.version_field.is_none() || it.change_format.is_some());
+    let by_arrival = config.upsert.as_ref().is_some_and(|it| it.need_of_order().is_some());
     let harm = if config.input.multiline.is_some() {
         "the lines of one record can be torn apart"
     } else if by_arrival {

@@ -1,6 +1,9 @@
 //! Sharding keys, and their values as the Distributed engine sees them.
 
-use super::hash::{Function, widen};
+pub mod hash;
+
+use hash::{Function, widen};
+
 use crate::config::Sharding;
 use crate::schema::{Declaration, Schema, Type, sql};
 
