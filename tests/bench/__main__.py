@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="default: all, or batch-size with --sample")
     add("--scale", type=float, default=1, help="multiplies the number of events (default: 1)")
-    add("--laps", type=int, default=1, help="agents to run for each figure (default: 1)")
+    add("--laps", type=int, default=1, help="agents to run for each figure, with contestants in turn (default: 1)")
     add("--out", type=Path, default=ROOT / "target/bench", help="folder for results.md and the plot")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a key for our sink; may be repeated")
     add("--rate", type=int, default=10_000, help="events a second while timing delays (default: 10000)")

@@ -41,6 +41,18 @@ class Figures:
             peak_bytes,
         )
 
+    @classmethod
+    def median(cls, runs: Sequence[Self]) -> Self:
+        """Of each figure but the peak, which is the highest."""
+        server = [run.server_micros for run in runs if run.server_micros is not None]
+        return cls(
+            statistics.median(run.events_per_second for run in runs),
+            statistics.median(run.agent_micros for run in runs),
+            statistics.median(server) if server else None,
+            statistics.median(run.gc_share for run in runs),
+            max(run.peak_bytes for run in runs),
+        )
+
 
 def _median(fractions: Iterable[tuple[float, float]]) -> float:
     """NaN for a run that was over before the clocks were first read."""

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -21,6 +21,12 @@ _WARM_UP_STRETCHES, _TIMED_STRETCHES = 2, 3
 # A last batch waits to fill, so timing stops this many batches before the end.
 _SPARE_BATCHES = 3
 _PATIENCE = 600
+
+
+def in_turns(arena: Arena, runs: Mapping[str, Callable[[], Figures]]) -> dict[str, Figures]:
+    """Each runs once in every lap, so that a slow spell of the machine does not fall on one alone."""
+    laps = [{name: run() for name, run in runs.items()} for _ in range(arena.laps)]
+    return {name: Figures.median([lap[name] for lap in laps]) for name in runs}
 
 
 def drain(
@@ -40,7 +46,7 @@ def drain(
     filled = {"type": f"bench.Filled{channel}Channel", "sample": sample.file, "events": events, "keep-alive": 0}
     pipeline = conf.pipeline(None, _stopwatch(arena, marks), filled | _capacities(events, size))
     pipeline |= _sinks(arena, sample, contestant, size)
-    return _laps(arena, sample, contestant, pipeline, marks, events, merges=batch is not None)
+    return _lap(arena, sample, contestant, pipeline, marks, events, merges=batch is not None)
 
 
 def tail(arena: Arena, sample: Sample, contestant: Contestant, *, packed: bool, lines: int) -> Figures:
@@ -55,7 +61,7 @@ def tail(arena: Arena, sample: Sample, contestant: Contestant, *, packed: bool, 
         pipeline = conf.pipeline(None, source, conf.file_channel() | _capacities(1_000_000, size))
         pipeline |= _sinks(arena, sample, contestant, size) | {"a1.sources": "r1 watch"}
         pipeline |= conf.prefixed("a1.sources.watch", _stopwatch(arena, marks) | {"channels": "c1", "packed": packed})
-        return _laps(arena, sample, contestant, pipeline, marks, events, merges=False)
+        return _lap(arena, sample, contestant, pipeline, marks, events, merges=False)
 
 
 def delays(arena: Arena, sample: Sample, contestant: Contestant, batch: int, rate: int) -> list[float]:
@@ -70,7 +76,7 @@ def delays(arena: Arena, sample: Sample, contestant: Contestant, batch: int, rat
     return [delay / 1e6 for delay in nanos[ticks // 2 :]]
 
 
-def _laps(
+def _lap(
     arena: Arena,
     sample: Sample,
     contestant: Contestant,
@@ -84,19 +90,16 @@ def _laps(
     stores = contestant != CHANNEL_ALONE and not arena.engine.discard
     packed = pipeline.get("a1.sources.watch.packed")
     counter = ("EventDrainSuccessCount", "SINK.k1") if packed else ("EventTakeSuccessCount", "CHANNEL.c1")
-    laps = []
-    peak = 0
-    for _ in range(arena.laps):
-        arena.new_table(sample, merges=merges)
-        with _agent(arena, contestant, pipeline) as agent:
-            agent.wait_until(lambda: len(_printed(agent, "MARK")) == len(marks), "the last mark", _PATIENCE)
-            agent.wait_for_metric(counter[0], events, counter[1], _PATIENCE)
-            clocks = [Clocks(*mark) for mark in _printed(agent, "MARK")]
-            laps.append([end.since(start) for start, end in itertools.pairwise(clocks)])
-            peak = max(peak, _peak_bytes(agent))
-        if stores:
-            arena.check_rows(contestant.name, sample, events)
-    return Figures.of(laps, peak, server_seen=stores and arena.server_pid is not None)
+    arena.new_table(sample, merges=merges)
+    with _agent(arena, contestant, pipeline) as agent:
+        agent.wait_until(lambda: len(_printed(agent, "MARK")) == len(marks), "the last mark", _PATIENCE)
+        agent.wait_for_metric(counter[0], events, counter[1], _PATIENCE)
+        clocks = [Clocks(*mark) for mark in _printed(agent, "MARK")]
+        peak = _peak_bytes(agent)
+    if stores:
+        arena.check_rows(contestant.name, sample, events)
+    stretches = [end.since(start) for start, end in itertools.pairwise(clocks)]
+    return Figures.of([stretches], peak, server_seen=stores and arena.server_pid is not None)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from bench import direct, markdown, race, workloads
@@ -47,20 +48,18 @@ def file_channel(arena: Arena) -> Iterator[str]:
     """Each sink drains a full file channel, without packing."""
     sample = arena.sample(LOG, "json")
     field = [pass_through(), ours(), CHANNEL_ALONE]
-    results = {each.name: race.drain(arena, sample, each, "File", stretch=20_000) for each in field}
-    yield markdown.race_table(sample.name, results, field[0].name)
+    runs = {each.name: partial(race.drain, arena, sample, each, "File", stretch=20_000) for each in field}
+    yield markdown.race_table(sample.name, race.in_turns(arena, runs), field[0].name)
 
 
 def packing(arena: Arena) -> Iterator[str]:
     """TAILDIR to file channel to sink, timed from the source's start, so with the JVM's warm-up."""
     for text_format in _JSON_AND_TSV:
         sample, baseline = arena.sample(LOG, text_format), pass_through()
-        results = {
-            baseline.name: race.tail(arena, sample, baseline, packed=False, lines=300_000),
-        }
+        runs = {baseline.name: partial(race.tail, arena, sample, baseline, packed=False, lines=300_000)}
         for each in (_NATIVE, _FASTEST):
-            results[f"{each.name}, packed"] = race.tail(arena, sample, each, packed=True, lines=2_500_000)
-        yield markdown.race_table(sample.name, results, baseline.name)
+            runs[f"{each.name}, packed"] = partial(race.tail, arena, sample, each, packed=True, lines=2_500_000)
+        yield markdown.race_table(sample.name, race.in_turns(arena, runs), baseline.name)
 
 
 def batch_size(arena: Arena, sample: Sample, rate: int, svg: Path) -> Iterator[str]:
@@ -71,7 +70,8 @@ def batch_size(arena: Arena, sample: Sample, rate: int, svg: Path) -> Iterator[s
     rows = []
     for name, contestant in field.items():
         for size in BATCH_SIZES:
-            figures = race.drain(arena, sample, contestant, batch=size, stretch=min(30 * size, 100_000))
+            run = partial(race.drain, arena, sample, contestant, batch=size, stretch=min(30 * size, 100_000))
+            figures = race.in_turns(arena, {name: run})[name]
             delays = race.delays(arena, sample, contestant, size, rate)
             rates[name].append(figures.events_per_second)
             medians[name].append(statistics.median(delays))
@@ -112,8 +112,10 @@ def command_line(arena: Arena) -> Iterator[str]:
 def _drain_race(arena: Arena, sample: Sample, field: Sequence[Contestant]) -> str:
     # The faster contestants get more events, so that all are timed for about as long.
     stretches = [500_000 if each == CHANNEL_ALONE else 200_000 if each.is_ours else 100_000 for each in field]
-    results = {each.name: race.drain(arena, sample, each, stretch=n) for each, n in zip(field, stretches, strict=True)}
-    return markdown.race_table(sample.name, results, field[0].name)
+    runs = {
+        each.name: partial(race.drain, arena, sample, each, stretch=n) for each, n in zip(field, stretches, strict=True)
+    }
+    return markdown.race_table(sample.name, race.in_turns(arena, runs), field[0].name)
 
 
 def _parser_race(arena: Arena, samples: Iterable[Sample]) -> str:
