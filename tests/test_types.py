@@ -12,6 +12,7 @@ import random
 
 from cases import WIRE_FORMATS, create_table, deliver
 from rig import Event
+from rig.library import Outcome
 
 SEED = int(os.environ.get("TYPES_SEED", "1"))
 ROWS = 40
@@ -152,3 +153,11 @@ def test_only_a_few_types_keep_an_insert_out_of_native(modern, start_agent, star
     statements = [insert.params.get("query", "").encode() + insert.plain_body for insert in proxy.inserts]
     assert len(statements) == len(schemas)
     assert [b"`t0`" in statement for statement in statements if b"FORMAT Native" in statement] == [True]
+
+
+def test_json_is_not_sent_to_a_server_that_would_misread_it(start_engine, open_sink):
+    server = start_engine(hide_settings=["input_format_binary_read_json_as_string"]).client
+    server.sql("CREATE TABLE t (n UInt32, x JSON) ENGINE = Memory")
+    sink = open_sink(server.sink_keys())
+    assert sink.write([{"n": 1}, {"n": 2, "x": {"a": 1}}]) == Outcome.DONE
+    assert (server.rows("SELECT n FROM t"), [letter.column for letter in sink.dead_letters()]) == ([(1,)], ["x"])

@@ -18,6 +18,8 @@ pub struct Facts {
     pub wire_format: WireFormat,
     /// The settings that each insert carries.
     pub insert_settings: Settings,
+    /// An insert into a table that deduplicates carries one more.
+    pub(super) adds_reaches_views: bool,
     /// The user's profile, as far as it matters here.
     profile: Settings,
     /// The server's defaults for MergeTree's deduplication. Empty if it will not say.
@@ -62,6 +64,7 @@ impl Facts {
             },
             wire_format: if is_native_less_safe { WireFormat::RowBinary } else { host.config().wire_format },
             insert_settings,
+            adds_reaches_views: settings::adds_reaches_views(&profile, host.config()),
             table_defaults: pairs(host.query_if_allowed(windows)?),
             profile,
         })
@@ -80,8 +83,9 @@ impl Facts {
         self.has_setting(settings::IGNORES_VIEW_ERRORS) && self.has_setting(settings::LANDMARK)
     }
 
+    /// Given that the table deduplicates.
     pub fn resend_reaches_views(&self) -> bool {
-        self.is_on(settings::REACHES_VIEWS)
+        self.adds_reaches_views || self.is_on(settings::REACHES_VIEWS)
     }
 
     /// False if `settings.*` let a view that throws cancel an insert before the table has the rows.

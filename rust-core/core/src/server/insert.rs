@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
 use super::http::Request;
-use super::settings::{IGNORES_VIEW_ERRORS, TOKEN, TOKEN_PER_VIEW};
+use super::settings::{IGNORES_VIEW_ERRORS, REACHES_VIEWS, TOKEN, TOKEN_PER_VIEW};
 use super::upsert::DELETE_FLAG;
 use super::{Failure, Host, Table, Verdict};
 use crate::config::{Address, Compression};
@@ -117,7 +117,8 @@ impl Host {
             ));
         }
         let mut settings = facts.insert_settings.clone();
-        settings.extend(switch.map(|name| (name.to_owned(), "1".to_owned())));
+        let for_views = Some(REACHES_VIEWS).filter(|_| insert.deduplicates && facts.adds_reaches_views);
+        settings.extend(switch.into_iter().chain(for_views).map(|name| (name.to_owned(), "1".to_owned())));
         let mut token = Some(insert.token.as_str()).filter(|_| facts.has_tokens());
         if token.is_some() && !insert.deduplicates && !facts.has_setting(TOKEN_PER_VIEW) {
             let table = self.table(&insert.table).map_err(before_sending)?;

@@ -23,7 +23,6 @@ pub(super) const TOKEN_PER_VIEW: &str = "update_insert_deduplication_token_in_de
 /// tells of those changes.
 pub(super) const LANDMARK: &str = "output_format_native_use_flattened_dynamic_and_json_serialization";
 pub(super) const WRITES_TABLE_FIRST: &str = "wait_for_part_commit_in_dependent_materialized_views";
-const REFUSES_ASYNC_VIEWS: &str = "throw_if_deduplication_in_dependent_materialized_views_enabled_with_async_insert";
 const DELAYED_STREAMS: &str = "max_insert_delayed_streams_for_parallel_write";
 /// As a value of `settings.<name>`, keeps the sink from sending that setting.
 const UNSET: &str = "unset";
@@ -72,7 +71,6 @@ pub(super) fn consulted() -> impl Iterator<Item = &'static str> {
         "deduplicate_insert",
         "max_insert_block_size",
         "max_threads",
-        REFUSES_ASYNC_VIEWS,
         "distributed_ddl_task_timeout",
     ];
     PINS.iter().map(|pin| pin.0).chain(TURNED_OFF).chain(others)
@@ -92,13 +90,6 @@ pub(super) fn for_inserts(profile: &Settings, config: &Config) -> Settings {
         if profile.get("deduplicate_insert").is_some_and(|value| value == "disable") {
             pins.push(("deduplicate_insert", "enable"));
         }
-    }
-    if has(TOKEN_PER_VIEW)
-        && !config.settings.iter().any(|(name, _)| name == TOKEN_PER_VIEW)
-        && is(REACHES_VIEWS, |value| value == 0.0)
-    {
-        pins.push((REACHES_VIEWS, "1"));
-        pins.push((REFUSES_ASYNC_VIEWS, "0"));
     }
     // On several threads, a view that throws can cancel the insert before the table has its rows.
     if has(TOKEN_PER_VIEW) && !has(WRITES_TABLE_FIRST) {
@@ -125,6 +116,15 @@ pub(super) fn for_inserts(profile: &Settings, config: &Config) -> Settings {
         settings.insert(IGNORES_VIEW_ERRORS.into(), "0".into());
     }
     settings
+}
+
+/// Whether to turn [`REACHES_VIEWS`] on for a table that deduplicates. Without it, servers from 24.7 on give a resend
+/// to the views again, and no target drops it. It does not suit other tables: those of `async_insert` refuse it.
+pub(super) fn adds_reaches_views(profile: &Settings, config: &Config) -> bool {
+    let is_left_to_us = !config.settings.iter().any(|(name, _)| name == TOKEN_PER_VIEW || name == REACHES_VIEWS);
+    is_left_to_us
+        && profile.contains_key(TOKEN_PER_VIEW)
+        && profile.get(REACHES_VIEWS).is_some_and(|value| !is_on(value))
 }
 
 pub(super) fn is_on(value: &str) -> bool {
