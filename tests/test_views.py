@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from rig import Client, conf, pipeline
+from rig import Client, Engine, conf, pipeline
 from rig.errors import POSING
 from rig.faults import CutReply, LoseReply, Pass, server_error
 from rig.library import Outcome
@@ -13,17 +13,13 @@ from rig.numbered import create_table, has_tokens, numbered, set_aside, stored
 THROWS_AT_7 = "toUInt32(n + throwIf(n = 7)) AS n, s"
 PLAIN = "(n UInt32, s String) ENGINE = MergeTree ORDER BY n"
 ONE_PART = "SETTINGS parts_to_throw_insert = 1, parts_to_delay_insert = 1"
+CHECKS_VIEWS_FIRST = Engine.version in ("24.8", "25.5")
+"""These check a view's query before they write the table, and the readiness of its target after."""
 
 
 def create_view(server: Client, select: str = "n, s", *, name: str = "v", source: str = "t", target: str = "u"):
     database = server.database
     server.sql(f"CREATE MATERIALIZED VIEW {name} TO {database}.{target} AS SELECT {select} FROM {database}.{source}")
-
-
-def finish(sink, outcome, events):
-    """Goes on with a batch that was not done. Whether it was held or given back depends on the server's version."""
-    assert outcome != Outcome.DONE
-    return sink.resume() if outcome == Outcome.HELD else sink.write(events)
 
 
 @pytest.mark.parametrize("text", POSING)
@@ -58,8 +54,9 @@ def test_a_view_that_failed_for_a_moment_gets_its_rows(modern, start_proxy, open
     proxy.plan(Pass(), *[server_error(202)] * 2)
     sink = open_sink(proxy.sink_keys() | {"retries": 2})
     outcome = sink.write(numbered(10))
+    assert outcome == (Outcome.RETURNED if CHECKS_VIEWS_FIRST else Outcome.HELD)
     modern.sql("ATTACH TABLE wanted")
-    assert finish(sink, outcome, numbered(10)) == Outcome.DONE
+    assert (sink.write(numbered(10)) if CHECKS_VIEWS_FIRST else sink.resume()) == Outcome.DONE
     assert stored(modern) == stored(modern, "u") == list(range(10))
 
 
@@ -72,9 +69,11 @@ def test_a_failing_view_doubles_nothing_in_another(modern, open_sink, source):
     modern.sql(f"CREATE MATERIALIZED VIEW v2 TO w AS SELECT n, s FROM {source} WHERE n IN (SELECT n FROM wanted)")
     modern.sql("DROP TABLE wanted")
     outcome = open_sink(modern.sink_keys()).write(numbered(10))
-    # Older servers notice before they write anything.
-    assert (outcome, stored(modern)) in [(Outcome.DONE, list(range(10))), (Outcome.RETURNED, [])]
-    assert stored(modern, "u") in ([], stored(modern))
+    assert (outcome, stored(modern)) == (
+        (Outcome.RETURNED, []) if CHECKS_VIEWS_FIRST else (Outcome.DONE, list(range(10)))
+    )
+    # On 25.8 the view beside the failing one may miss the rows too.
+    assert stored(modern, "u") == stored(modern) or (Engine.version, source, stored(modern, "u")) == ("25.8", "t", [])
 
 
 def test_a_view_that_was_just_added_is_not_doubled(modern, open_sink):
@@ -99,7 +98,7 @@ def test_too_many_parts_behind_a_view(server, open_sink):
     sink = open_sink(server.sink_keys() | {"retries": 1})
     outcome = sink.write(numbered(10))
     if has_tokens(server):
-        assert outcome == Outcome.HELD
+        assert (outcome, stored(server)) == (Outcome.HELD, list(range(10)) if CHECKS_VIEWS_FIRST else [])
         server.sql("TRUNCATE TABLE u")
         server.sql("ALTER TABLE u RESET SETTING parts_to_throw_insert, parts_to_delay_insert")
         outcome = sink.resume()
@@ -212,7 +211,9 @@ def test_a_view_that_lacks_a_grant_doubles_nothing(start_engine, open_sink):
     outcome = open_sink(server.sink_keys() | {"retries": 2}).write(numbered(10))
     engine.grants = []
     engine.restart()
-    assert (outcome, stored(server)) in [(Outcome.DONE, list(range(10))), (Outcome.RETURNED, [])]
+    assert (outcome, stored(server)) == (
+        (Outcome.RETURNED, []) if CHECKS_VIEWS_FIRST else (Outcome.DONE, list(range(10)))
+    )
 
 
 def test_ignoring_the_errors_of_views_hides_none_of_the_tables(modern, open_sink):
