@@ -3,29 +3,22 @@
 import pytest
 
 from rig import Client, Event, conf, pipeline
+from rig.numbered import numbered, stored
 
 HOUR = 3_600_000
 
 
 @pytest.fixture
 def table(modern: Client) -> Client:
-    modern.sql("CREATE TABLE t (n UInt32) ENGINE = MergeTree ORDER BY n")
+    modern.sql("CREATE TABLE t (n UInt32, s String) ENGINE = MergeTree ORDER BY n")
     return modern
-
-
-def numbered(start: int, stop: int) -> list[dict[str, int]]:
-    return [{"n": n} for n in range(start, stop)]
-
-
-def stored(server: Client) -> list[int]:
-    return [n for (n,) in server.rows("SELECT n FROM t ORDER BY n")]
 
 
 def test_a_batch_closes_when_the_source_waits_for_its_slots(table, start_agent):
     channel = conf.memory_channel(capacity=100, transactionCapacity=100, **{"keep-alive": 3600})
     sink = table.sink_keys() | {"flushInterval": HOUR}
     agent = start_agent(pipeline(sink, conf.spooldir_source(batchSize=30), channel))
-    agent.spool(numbered(0, 300))
+    agent.spool(numbered(300))
     agent.wait_for_metric("EventDrainSuccessCount", 270)
     assert stored(table) == list(range(270))
     assert agent.metric("InsertCount") == 3
@@ -35,7 +28,7 @@ def test_a_spillable_channel_drains_across_its_switches_between_memory_and_disk(
     channel = conf.spillable_channel(memoryCapacity=10, overflowTimeout=0)
     agent = start_agent(pipeline(table.sink_keys("late") | {"batchSize": 20, "flushInterval": HOUR}, channel=channel))
     # With no table yet, ten events fill the memory and the rest spill.
-    agent.send(numbered(0, 50), batch=10)
+    agent.send(numbered(50), batch=10)
     table.sql("CREATE TABLE late AS t")
     agent.wait_for_metric("EventDrainSuccessCount", 50)
     assert table.rows("SELECT n FROM late ORDER BY n") == [(n,) for n in range(50)]
@@ -54,9 +47,9 @@ def test_workers_on_a_kafka_channel_do_not_wait_for_each_other(table, kafka, sta
     for partition in (0, 1):
         agent.wait_for_log(rf"Adding newly assigned partitions: events-{partition}$")
 
-    agent.send(to_partition(0, numbered(0, 1)))
+    agent.send(to_partition(0, numbered(1)))
     agent.wait_for_metric("EventTakeAttemptCount", 1, "CHANNEL.c1")
-    agent.send(to_partition(1, numbered(1, 31)))
+    agent.send(to_partition(1, numbered(31, 1)))
     agent.wait_for_metric("EventDrainSuccessCount", 30)
     assert stored(table) == list(range(1, 31))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from rig import Client, conf, faults, pipeline
+from rig.numbered import stored
 from rig.ports import LOOPBACK, free_port
 
 HOUR = 3_600_000
@@ -22,10 +23,6 @@ def table(modern: Client) -> Client:
 
 def numbered(start: int, stop: int) -> list[dict[str, int]]:
     return [{"n": n} for n in range(start, stop)]
-
-
-def stored(server: Client) -> list[int]:
-    return [n for (n,) in server.rows("SELECT n FROM t ORDER BY n")]
 
 
 def group(**processor: object) -> conf.Conf:

@@ -40,6 +40,10 @@ class Session:
                 text = _FILE.sub("", str(error))
                 raise RuntimeError(framed[1] if (framed := _FRAME.fullmatch(text)) else text) from None
 
+    def changed_settings(self) -> dict[str, str]:
+        lines = self.query("SELECT name, value FROM system.settings WHERE changed").decode().splitlines()
+        return dict(line.split("\t") for line in lines)
+
     def set(self, values: Mapping[str, str]) -> None:
         if values:
             self.query("SET " + ", ".join(f"{name} = {value}" for name, value in values.items()))
@@ -68,13 +72,11 @@ class Sessions:
             return
         with self._turn:
             session = Session(self._anchor)
-            changed = "SELECT name, value FROM system.settings WHERE changed"
-            before = dict(line.split("\t") for line in session.query(changed).decode().splitlines())
+            before = session.changed_settings()
             try:
                 yield session
             finally:
-                after = dict(line.split("\t") for line in session.query(changed).decode().splitlines())
-                undone = (name for name, value in after.items() if before.get(name) != value)
+                undone = (name for name, value in session.changed_settings().items() if before.get(name) != value)
                 session.set({name: quote(before[name]) if name in before else "DEFAULT" for name in undone})
                 # A user with few grants may not go back, and has no use for it.
                 with suppress(RuntimeError):

@@ -8,10 +8,10 @@ use ethnum::I256;
 use jiff::SignedDuration;
 
 use crate::parse::{Kind, Value, json};
-use crate::schema::Type;
+use crate::schema::{Days, Type};
 
 /// From 1970 to the end of 9999.
-const MAX_DAYS: u64 = 2_932_896;
+const MAX_DAYS: u64 = Days::FROM_1.1 as u64;
 const NANOS: i128 = 1_000_000_000;
 
 /// What is wrong with a value, worded to follow it.

@@ -44,7 +44,7 @@ impl Facts {
         let formats = host.query_if_allowed("SELECT name FROM system.formats WHERE name LIKE 'RowBinaryWith%'")?;
         let has_format = |name: &str| formats.iter().any(|format| format.text("name") == name);
         let insert_settings = settings::for_inserts(&profile, host.config());
-        let switch = |name| switch(&insert_settings, &profile, name);
+        let switch = |name| settings::in_force(&insert_settings, &profile, name).map(settings::is_on);
         let checks_types = switch(settings::CHECKS_TYPES) == Some(true) && has_format("RowBinaryWithNamesAndTypes");
         let is_native_less_safe = checks_types && switch(settings::CONVERTS_NATIVE) != Some(false);
         let windows = "SELECT name, value FROM system.merge_tree_settings \
@@ -90,10 +90,9 @@ impl Facts {
 
     /// False if `settings.*` let a view that throws cancel an insert before the table has the rows.
     pub fn writes_table_before_views(&self) -> bool {
-        let threads = self.insert_settings.get("max_threads").or(self.profile.get("max_threads"));
         !self.has_setting(settings::LANDMARK)
             || self.is_on(settings::WRITES_TABLE_FIRST)
-            || threads.is_some_and(|count| count == "1")
+            || self.in_force("max_threads") == Some("1")
     }
 
     /// Whether a view's target that is not ready may stop an insert before the table is written.
@@ -103,18 +102,17 @@ impl Facts {
 
     /// Whether a setting is on during our inserts.
     pub fn is_on(&self, name: &str) -> bool {
-        switch(&self.insert_settings, &self.profile, name) == Some(true)
+        self.in_force(name).is_some_and(settings::is_on)
+    }
+
+    fn in_force(&self, name: &str) -> Option<&str> {
+        settings::in_force(&self.insert_settings, &self.profile, name)
     }
 }
 
 /// Where there is no UUID, the server shows one of zeros.
 pub(super) fn is_given(uuid: &str) -> bool {
     uuid.bytes().any(|digit| !b"0-".contains(&digit))
-}
-
-/// `None` if the server has no such setting.
-fn switch(sent: &Settings, profile: &Settings, name: &str) -> Option<bool> {
-    sent.get(name).or_else(|| profile.get(name)).map(|value| settings::is_on(value))
 }
 
 /// The widest range whose ends the server shows as they were written.

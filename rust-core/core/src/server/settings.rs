@@ -111,8 +111,10 @@ pub(super) fn for_inserts(profile: &Settings, config: &Config) -> Settings {
     }
     settings.retain(|_, value| value != UNSET);
     // Before the landmark, this also hides the errors of the table itself, and so loses its rows.
-    let ignores = profile.get(IGNORES_VIEW_ERRORS).map(|usual| settings.get(IGNORES_VIEW_ERRORS).unwrap_or(usual));
-    if !has(LANDMARK) && ignores.is_some_and(|value| is_on(value)) {
+    if !has(LANDMARK)
+        && has(IGNORES_VIEW_ERRORS)
+        && in_force(&settings, profile, IGNORES_VIEW_ERRORS).is_some_and(is_on)
+    {
         settings.insert(IGNORES_VIEW_ERRORS.into(), "0".into());
     }
     settings
@@ -125,6 +127,11 @@ pub(super) fn adds_reaches_views(profile: &Settings, config: &Config) -> bool {
     is_left_to_us
         && profile.contains_key(TOKEN_PER_VIEW)
         && profile.get(REACHES_VIEWS).is_some_and(|value| !is_on(value))
+}
+
+/// The value during an insert that carries `sent`. `None` if the server has no such setting.
+pub(super) fn in_force<'a>(sent: &'a Settings, profile: &'a Settings, name: &str) -> Option<&'a str> {
+    sent.get(name).or_else(|| profile.get(name)).map(String::as_str)
 }
 
 pub(super) fn is_on(value: &str) -> bool {
